@@ -59,7 +59,7 @@ class Ax:
         self.client = Client(random_seed=problem.seed)
         self.client.configure_experiment(
             [
-                ChoiceParameterConfig(name, list(p.values), "str", is_ordered=False)
+                ChoiceParameterConfig(name, list(p.values), type(p.values[0]).__name__, is_ordered=False)
                 if isinstance(p, Choice)
                 else RangeParameterConfig(
                     name, (p.low, p.high), "int" if p.integer else "float", scaling="log" if p.log else "linear"

@@ -24,7 +24,7 @@ class Embedding(nn.Module):
         self.numbers = Linear(members, layout.width, width, gain=2)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.numbers(batch.numbers).add_(take_rows(self.tokens, batch.tokens))
+        return self.numbers(batch.numbers) + take_rows(self.tokens, batch.tokens)
 
 
 class TwoLayers(nn.Module):
@@ -46,15 +46,16 @@ class TwoLayers(nn.Module):
         weights = self.weights if mixed is None else mixed.flatten(0, 1)
         first, first_bias, second, second_bias = weights.split(self.sizes, 1)
         rows = values.reshape(len(weights), -1, self.inputs)
-        hidden = torch.baddbmm(first_bias[:, None], rows, first.unflatten(1, (self.inputs, -1)))
+        # [K, hidden, rows], so that each half of a gated layer is contiguous.
+        operands = first_bias[..., None], first.unflatten(1, (self.inputs, -1)).mT, rows.mT
         if self.gated:
-            hidden = hidden.tanh()
-            # sigmoid(x) = (1 + tanh(x / 2)) / 2, so one contiguous tanh serves both halves.
-            hidden = hidden[..., : self.hidden] * (0.5 + 0.5 * hidden[..., self.hidden :])
+            # tanh(x) = 2 sigmoid(2x) - 1, so one sigmoid serves both halves.
+            signal, gate = torch.baddbmm(*operands, beta=2, alpha=2).sigmoid_().chunk(2, 1)
+            hidden = (2 * signal - 1) * gate
         else:
-            hidden = hidden.relu_()
-        output = (hidden * second[:, None]).sum(2) + second_bias
-        return output.view(values.shape[:-1]), hidden.view(*values.shape[:-1], self.hidden)
+            hidden = torch.baddbmm(*operands).relu_()
+        output = torch.baddbmm(second_bias[:, None], second[:, None], hidden)
+        return output.view(values.shape[:-1]), hidden.mT.reshape(*values.shape[:-1], self.hidden)
 
 
 class Selector(nn.Module):
@@ -115,15 +116,26 @@ class Pooling(nn.Module):
 
     def forward(self, encoded: Tensor, weights: Tensor) -> Tensor:
         if self.kind == "max":
-            return (encoded * weights[..., None]).max(2).values
+            return _largest(encoded * weights[..., None])
         if self.kind == "attention":
-            weights = attend(self.attention(self.hidden(encoded).tanh())[..., 0], weights)
+            weights = attend(self.attention(_tanh(self.hidden(encoded))).squeeze(3), weights)
         elif self.kind == "repset":
             products = torch.bmm(encoded.flatten(1, 2), self.sets).view(*weights.shape, REPSET_ELEMENTS, -1)
-            encoded, weights = products.amax(3).relu(), weights * SUM_SCALE
+            encoded, weights = _largest(products).relu(), weights * SUM_SCALE
         else:
             weights = shares(weights)
         return (encoded * weights[..., None]).sum(2)
+
+
+def _largest(values: Tensor) -> Tensor:
+    """[..., N, E] -> [..., E]. On a CPU, pooling with the channels last is several times quicker than `max`."""
+    image = values.reshape(-1, 1, *values.shape[-2:]).permute(0, 3, 1, 2)
+    return functional.max_pool2d(image, (1, values.shape[-2])).view(*values.shape[:-2], values.shape[-1])
+
+
+def _tanh(values: Tensor) -> Tensor:
+    """Torch's own takes twice as long on a CPU."""
+    return 2 * (2 * values).sigmoid_() - 1
 
 
 def shares(weights: Tensor) -> Tensor:

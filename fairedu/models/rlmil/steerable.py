@@ -65,7 +65,7 @@ class SteerableNetwork(Network):
         by_source = (pick(self.sources, batch.tokens) * weights[..., None]).mT
         summaries = torch.cat([by_source * SUM_SCALE, shares(by_source)], 2) @ encoded
         hidden = self.classifier(torch.cat([summaries.flatten(2), self.pooling(encoded, weights), context], 2))
-        return (self.output(hidden) + self.additive(batch.traits))[..., 0], hidden
+        return (self.output(hidden) + self.additive(batch.traits)).squeeze(2), hidden
 
     def unsteered(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Logits, steering's features, log scores, and the events kept."""

@@ -63,10 +63,12 @@ class Steering(nn.Module):
         `label` is [K, N]. `membership` is [K, N, G + 1], the last group being everybody; zeros mark padding.
         """
         members, real = self.members, membership[..., -1:]
+        # With the rows last in memory, the products that every step repeats take a third of the time.
+        features = features.mT.contiguous().mT
         self.centre.copy_(features.mT @ real / real.sum(1, keepdim=True))
         truth = label.lerp(_risks(logits, label, membership), smoothing[:, None])
         # [K, N, 2 (G + 1)]: each row's part in each group's positives, then in its negatives.
-        parts = torch.cat([membership * truth[..., None], membership * (1 - truth[..., None])], 2)
+        parts = torch.cat([membership.mT * truth[:, None], membership.mT * (1 - truth[:, None])], 1).mT
         totals = parts.sum(1, keepdim=True)
         pairs = members.tensor(_pair_weights(groups)) * _both(totals.unflatten(2, (2, -1))[..., :-1] > 0)
         knots = members.tensor(KNOTS)
