@@ -58,6 +58,11 @@ class Goals:
         """[P, M], NaN where there is none. A loss under its noise floor is luck, and will not hold on new people."""
         return np.where(self.signs > 0, _columns(rows, [f"val_{name}_floor" for name in self.objectives]), np.nan)
 
+    def credited_losses(self, rows: pd.DataFrame) -> np.ndarray:
+        """[P, M], none under its floor, or a search would trade real accuracy for lucky gaps."""
+        losses, floors = self.losses(rows), self.floors(rows)
+        return np.where(np.isfinite(losses) & (losses < floors), floors, losses)
+
     def standard_errors(self, rows: pd.DataFrame) -> np.ndarray:
         """[P, M + C], NaN where unknown."""
         names = [*self.objectives, *(constraint.metric for constraint in self.constraints)]

@@ -19,6 +19,8 @@ from fairedu.workload import Trial
 
 # A searcher that learns should see this many rounds of results, however many workers there are.
 FEWEST_ROUNDS = 4
+HANDLING_SECONDS = 0.2
+"""About what it takes to propose and store a trial, however quickly it trains."""
 
 
 def planned_trials(settings: SweepSettings, space: Space) -> float:
@@ -34,6 +36,10 @@ def check_search(settings: SweepSettings, space: Space) -> None:
         raise UserError("the sweep would never end; give budget.trials or budget.minutes")
     if settings.fronts_by and not isinstance(space.parameters.get(settings.fronts_by), Choice):
         raise UserError(f"fronts_by={settings.fronts_by} must name a choice in the space")
+    if settings.early_stopping and not settings.short_run and settings.seeds == 1:
+        raise UserError(
+            "early_stopping needs a cheaper first run: give short_run, such as {epochs:2}, or several seeds"
+        )
     for entry in settings.start:
         nearest(space, entry)
 
@@ -48,12 +54,12 @@ class Schedule:
         self.planned = planned_trials(settings, space)
         self.seeds = tuple(range(settings.seed, settings.seed + settings.seeds))
         self._goals = goals
+        self._is_timed = settings.budget.minutes is not None and not settings.batch
         self._searcher = make_searcher(settings.search, problem)
         self._untold: deque[pd.DataFrame] = deque()
         self._configs: dict[int, Config] = {}
         if earlier is not None:
             self._configs = dict(zip(earlier["trial"].tolist(), map(json.loads, earlier["config"]), strict=True))
-            self._untold.append(earlier)
         self._starts = deque(nearest(space, entry) for entry in settings.start if settings.search != "grid")
         # Reusing the numbers of trials that were lost gives an interrupted grid the numbering of an unbroken one.
         self._free_ids = (number for number in itertools.count() if number not in self._configs)
@@ -103,14 +109,23 @@ class Schedule:
     def _tell(self) -> None:
         if not self._untold:
             return
-        rows = pd.concat([self._untold.popleft() for _ in range(len(self._untold))])
+        rows = pd.concat([self._untold.popleft() for _ in range(len(self._untold))], ignore_index=True)
         goals = self._goals
-        losses, violations, errors = goals.losses(rows), goals.violations(rows), goals.standard_errors(rows)
+        losses, violations, errors = goals.credited_losses(rows), goals.violations(rows), goals.standard_errors(rows)
         usable = np.isfinite(losses).all(axis=1) & np.isfinite(violations).all(axis=1)
-        # Otherwise the search would trade real accuracy for lucky gaps.
-        losses = np.fmax(losses, goals.floors(rows))
+        floors, seconds = goals.floors(rows), self._seconds(rows)
         # In order of number, not of finishing, so that a sweep in batches repeats exactly.
         for trial, positions in sorted(rows.groupby("trial").indices.items()):
             points = positions[usable[positions]]
-            observation = Observation(losses[points], violations[points], errors[points]) if len(points) else None
+            observation = None
+            if len(points):
+                # The floor falls as decisions grow one-sided, and that is no gain in fairness.
+                floor = np.fmax.reduce(floors[points])
+                observation = Observation(losses[points], violations[points], errors[points], floor, seconds[points[0]])
             self._searcher.tell(self._configs[trial], observation)
+
+    def _seconds(self, rows: pd.DataFrame) -> np.ndarray:
+        if not (self._is_timed and "pack" in rows):
+            return np.full(len(rows), np.nan)
+        sharing = rows.groupby("pack")["trial"].transform("nunique")
+        return rows["pack_seconds"].to_numpy(float) / sharing.to_numpy(float) + HANDLING_SECONDS

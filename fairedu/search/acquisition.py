@@ -5,6 +5,7 @@ Shapes: N rows, D parameters, K outputs, S samples, P points, M objectives, C co
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +26,12 @@ TRADE_OFF = 0.05
 """A point that gives up much of one objective for less than this share of another does not set the reference."""
 
 
+class Picks(NamedTuple):
+    rows: np.ndarray
+    gains: np.ndarray
+    """[N], what each is expected to add, as a share of the volume between the best losses and the reference."""
+
+
 @dataclass(frozen=True)
 class Beliefs:
     """What has been learned from the N trials that succeeded, whose encoded configurations are `rows`."""
@@ -33,6 +40,8 @@ class Beliefs:
     curves: Curves
     outcomes: Surrogate
     failures: Surrogate | None
+    log_costs: Surrogate | None
+    """Of a trial's time against the usual trial's."""
     fronts: Callable[[np.ndarray], np.ndarray]
     """Which front each row competes on, from zero."""
     n_fronts: int
@@ -41,11 +50,15 @@ class Beliefs:
         """[N, P, M + C]"""
         return self.curves.points(self.outcomes.median(rows))
 
-    def log_success(self, rows: np.ndarray) -> Tensor:
-        """[N]. Falls steeply past a failure rate of a quarter: where trials fail, nothing else tempers optimism."""
-        if self.failures is None:
-            return torch.zeros(len(rows), dtype=torch.float64)
-        return torch.special.log_ndtr((1 / 4 - self.failures.median(rows)[:, 0]) / 0.1)
+    def log_worth(self, rows: np.ndarray) -> Tensor:
+        """[N], by which a gain is multiplied: for the chance of success, and for the time that it takes."""
+        worth = torch.zeros(len(rows), dtype=torch.float64)
+        if self.failures is not None:
+            # Steep past a failure rate of a quarter: where trials fail, nothing else tempers optimism.
+            worth += torch.special.log_ndtr((1 / 4 - self.failures.median(rows)[:, 0]) / 0.1)
+        if self.log_costs is not None:
+            worth -= self.log_costs.median(rows)[:, 0]
+        return worth
 
 
 class Acquisition:
@@ -85,7 +98,7 @@ class Acquisition:
             self._fixed = torch.cat([self._fixed, beliefs.expected(earlier)])
             self._fixed_fronts = np.concatenate([self._fixed_fronts, beliefs.fronts(earlier)])
 
-    def chooser(self, samples: int, rays: int, joint: int = 0) -> Callable[[np.ndarray, int], np.ndarray]:
+    def chooser(self, samples: int, rays: int, joint: int = 0) -> Callable[[np.ndarray, int], Picks]:
         """A function from a pool and a count to that many rows of the pool, the best first.
 
         Its random numbers are the same at every call. The first `joint` rows of a pool are sampled with one another.
@@ -100,12 +113,13 @@ class Acquisition:
         cones = self._rays(samples, rays)
         fixed = cover(cones.reach(self._fixed[:, None]), self._fixed_fronts, beliefs.n_fronts)
 
-        def best_of(pool: np.ndarray, count: int) -> np.ndarray:
+        def best_of(pool: np.ndarray, count: int) -> Picks:
             rows = np.vstack([self._sampled, pool])
             reach = cones.reach(beliefs.curves.points(beliefs.outcomes.sample(rows, normals)))
             fronts = beliefs.fronts(rows)
             covered = torch.maximum(fixed, cover(reach[:known], fronts[:known], beliefs.n_fronts))
-            return pool[choose(reach[known:], fronts[known:], covered, beliefs.log_success(pool), count)]
+            chosen = choose(reach[known:], fronts[known:], covered, beliefs.log_worth(pool), count)
+            return Picks(pool[list(chosen)], np.exp(list(chosen.values())))
 
         return best_of
 

@@ -3,6 +3,7 @@
 Shapes: P operating points of one trial, M objectives, C constraints.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -32,6 +33,10 @@ class Observation:
     """[P, C], met at zero or less."""
     standard_errors: np.ndarray
     """[P, M + C], NaN where unknown."""
+    floors: np.ndarray | None = None
+    """[M] losses under which this trial could come only by luck; NaN where there is none."""
+    seconds: float = math.nan
+    """What the trial took, if it is time that limits the sweep."""
 
 
 class Searcher(ABC):

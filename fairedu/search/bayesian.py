@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from fairedu.search.acquisition import Acquisition, Beliefs
 from fairedu.search.base import Problem
 from fairedu.search.curves import Curves
+from fairedu.search.holes import PROBES, largest_holes
 from fairedu.search.kernel import Features
 from fairedu.search.simple import Sobol
 from fairedu.search.surrogate import Surrogate
@@ -28,6 +29,8 @@ BATCH = 64
 ROUNDS = 5
 CHILDREN = 96
 """Candidates in each round for a batch of one. A larger batch gets more."""
+SURPRISE = 0.4
+"""The gain expected of looking where no trial has, for each share of the space that this uncovers."""
 
 _THREAD_POOLS = ThreadpoolController()
 
@@ -41,7 +44,8 @@ class QLogNEHVI(Sobol):
         super().__init__(problem)
         self._random = np.random.default_rng(problem.seed)
         features = Features(self.encoding.levels)
-        self._outcomes, self._failures = Surrogate(features), Surrogate(features, warped=False)
+        self._outcomes = Surrogate(features)
+        self._failures, self._log_costs = Surrogate(features, warped=False), Surrogate(features, warped=False)
         self._runners_up = np.empty((0, features.width))
 
     def ask(self, count: int) -> list[Config]:
@@ -64,11 +68,23 @@ class QLogNEHVI(Sobol):
             self._failures.update(rows[some], failed[some, None] * 1.0, np.zeros((len(some), 1)), len(rows))
         rows = rows[~failed]
         fronts = partial(self.encoding.branches, name=self.problem.fronts_by)
-        curves = Curves([observation for observation in observations if observation is not None], fronts(rows))
+        successes = [observation for observation in observations if observation is not None]
+        curves = Curves(successes, fronts(rows))
         some = self._some(curves.ranks)
         self._outcomes.update(rows[some], curves.values[some], curves.errors[some], len(rows))
+        log_costs = self._learn_costs(rows[some], np.array([each.seconds for each in successes])[some], len(rows))
         n_fronts = fronts(np.ones_like(rows[:1]))[0] + 1
-        return Beliefs(rows, curves, self._outcomes, self._failures if failed.any() else None, fronts, n_fronts)
+        return Beliefs(
+            rows, curves, self._outcomes, self._failures if failed.any() else None, log_costs, fronts, n_fronts
+        )
+
+    def _learn_costs(self, rows: np.ndarray, seconds: np.ndarray, trials: int) -> Surrogate | None:
+        timed = np.isfinite(seconds)
+        if timed.sum() < FIRST_TRIALS:
+            return None
+        log_seconds = np.log(seconds[timed, None])
+        self._log_costs.update(rows[timed], log_seconds - log_seconds.mean(), np.zeros_like(log_seconds), trials)
+        return self._log_costs
 
     def _some(self, ranks: np.ndarray) -> np.ndarray:
         """As many trials as a model can hold: half of them those ranked first, half drawn from the rest."""
@@ -78,7 +94,7 @@ class QLogNEHVI(Sobol):
     def _propose(self, beliefs: Beliefs, count: int) -> np.ndarray:
         pending = self.encoding.encode(list(self.pending.values()))
         seen: set[bytes] = set()
-        _unseen(np.vstack([pending, self.encoding.encode([config for config, _ in self.told.values()])]), seen)
+        tried = _unseen(np.vstack([pending, self.encoding.encode([config for config, _ in self.told.values()])]), seen)
         best = beliefs.rows[beliefs.curves.ranks <= np.sort(beliefs.curves.ranks)[FIRST_TRIALS - 1]]
         scouts = self._breed(best, beliefs.rows, 192 if np.isnan(self.problem.reference).any() else 0, step=0.5)
         acquisition = Acquisition(beliefs, pending, scouts, self.problem.reference, self._random, noisy=self.noisy)
@@ -90,13 +106,18 @@ class QLogNEHVI(Sobol):
         if not len(pool):
             return pool
         screen = acquisition.chooser(samples=32, rays=32)
-        elites = [screen(pool, count + 4)]
+        elites = [screen(pool, count + 4).rows]
         for turn in range(1, ROUNDS):
             children = self._breed(elites[-1], np.vstack([leaders, elites[-1]]), size, step=0.5 * 0.7**turn)
-            elites.append(screen(np.vstack([elites[-1], _unseen(children, seen)]), count + 4))
+            elites.append(screen(np.vstack([elites[-1], _unseen(children, seen)]), count + 4).rows)
         self._runners_up = elites[-1]
         finalists = _unseen(np.vstack(elites[-3:]), set())
-        return acquisition.chooser(samples=128, rays=32, joint=len(finalists))(finalists, count)
+        picks = acquisition.chooser(samples=128, rays=32, joint=len(finalists))(finalists, count)
+        probes = self.encoding.snap(self._random.random((PROBES, pending.shape[1])))
+        holes, shares = largest_holes(probes, tried, count)
+        gains = np.concatenate([picks.gains, SURPRISE * shares * beliefs.log_worth(holes).exp().numpy()])
+        order = np.argsort(-gains, kind="stable")
+        return np.vstack([picks.rows, holes])[order[:count]]
 
     def _breed(self, parents: np.ndarray, mates: np.ndarray, count: int, step: float) -> np.ndarray:
         """Each child may take some parameters from a mate, and has one or more others nudged or drawn afresh."""

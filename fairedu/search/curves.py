@@ -33,7 +33,12 @@ class Curves:
         known = np.isfinite(errors)
         errors = np.where(known, errors, np.where(known, errors, 0).sum(axis=0) / known.sum(axis=0).clip(1))
 
-        ranks = _ranks(outcomes, objectives, fronts[trial])
+        floors = np.full(outcomes.shape[1], np.nan)
+        if known_floors := [o.floors for o in observations if o.floors is not None]:
+            floors[:objectives] = np.fmin.reduce(known_floors)
+        self._floors = torch.tensor(floors)
+
+        ranks = _ranks(np.fmax(outcomes, floors), objectives, fronts[trial])
         self.ranks = np.minimum.reduceat(ranks, starts)
         """[N], zero for a trial with a point on its front."""
         position = (np.arange(len(trial)) - starts[trial]) / (sizes[trial] - 1).clip(1)
@@ -52,9 +57,9 @@ class Curves:
         self._blend = torch.tensor((1 - np.abs(along[:, None] - np.arange(len(self._knots)))).clip(0))
 
     def points(self, values: Tensor) -> Tensor:
-        """[..., T * (M + C)] -> [..., P, M + C], with violations in units of their spread."""
+        """[..., T * (M + C)] -> [..., P, M + C], with violations in units of their spread, and none under a floor."""
         knots = values.unflatten(-1, (len(self._knots), -1)) / self._units
-        return torch.einsum("pt,...tk->...pk", self._blend, knots)
+        return torch.einsum("pt,...tk->...pk", self._blend, knots).fmax(self._floors)
 
 
 def _ranks(outcomes: np.ndarray, objectives: int, fronts: np.ndarray) -> np.ndarray:

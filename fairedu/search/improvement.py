@@ -57,20 +57,20 @@ def log_improvement(reach: Tensor, covered: Tensor) -> Tensor:
     return torch.logaddexp(ahead.clamp_min_(0).mean(1).double().log(), log_fatplus(miss, tau=1e-9))
 
 
-def choose(reach: Tensor, fronts: np.ndarray, covered: Tensor, log_success: Tensor, count: int) -> list[int]:
-    """Greedily, each for what it adds to those chosen before it."""
+def choose(reach: Tensor, fronts: np.ndarray, covered: Tensor, log_worth: Tensor, count: int) -> dict[int, float]:
+    """Greedily, each with the logarithm of what it adds to those chosen before it."""
     covered = covered.clone()
-    values = (log_improvement(reach, covered[fronts]) + log_success).numpy()
-    chosen: list[int] = []
+    values = (log_improvement(reach, covered[fronts]) + log_worth).numpy()
+    chosen: dict[int, float] = {}
     for _ in range(min(count, len(reach))):
         # A value can only fall as the front grows, so only the leaders need bringing up to date.
         stale = np.isfinite(values) & bool(chosen)
         while stale[values.argmax()]:
             leaders = np.argsort(-np.where(stale, values, -np.inf))[: min(32, stale.sum())]
-            values[leaders] = log_improvement(reach[leaders], covered[fronts[leaders]]) + log_success[leaders]
+            values[leaders] = log_improvement(reach[leaders], covered[fronts[leaders]]) + log_worth[leaders]
             stale[leaders] = False
         best = int(values.argmax())
-        chosen.append(best)
+        chosen[best] = values[best]
         values[best] = -np.inf
         covered[fronts[best]] = torch.maximum(covered[fronts[best]], reach[best])
     return chosen

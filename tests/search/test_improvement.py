@@ -32,7 +32,7 @@ def test_a_batch_is_the_exact_greedy_one():
         volumes = [hypervolume(curves[[*expected, index]].reshape(-1, 3), np.ones(3)) for index in range(60)]
         expected.append(np.argmax(volumes))
     reach = reach_of(curves, 3)
-    assert choose(reach, np.zeros(60, int), torch.zeros_like(reach[:1]), torch.zeros(60), 4) == expected
+    assert list(choose(reach, np.zeros(60, int), torch.zeros_like(reach[:1]), torch.zeros(60), 4)) == expected
 
 
 def test_points_that_improve_nothing_are_ranked_by_how_near_they_come():

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,6 +34,8 @@ MIXED = parse_space(
 )
 FINITE = parse_space({"kind": ["a", "b"], "depth": (1, 3), "rank": (1, 3), "fixed": 0.5}, {"rank": {"kind": "b"}})
 SQUARE = parse_space({"x": (0.0, 1.0), "y": (0.0, 1.0)})
+# Too many parameters to cover, so no trial is spent on merely looking around.
+WIDE = parse_space(dict.fromkeys("xyzuv", (0.0, 1.0)))
 
 
 def start(name, space, objectives=2, **options):
@@ -207,7 +210,7 @@ def test_a_lucky_result_with_a_large_standard_error_is_discounted():
 
 
 def test_a_known_reference_keeps_the_search_where_points_earn_something():
-    searcher = make_searcher("qlognehvi", Problem(SQUARE, np.array([0.4, np.nan])))
+    searcher = make_searcher("qlognehvi", Problem(WIDE, np.array([0.4, np.nan])))
     tried = drive(searcher, lambda config: observed(trade_off(config)), 2, 10)
     assert np.mean([config["x"] < 0.4 for config in tried[10:]]) >= 0.9
 
@@ -249,3 +252,35 @@ assert not {"torch", "optuna"} & set(sys.modules)
 def test_a_mistyped_name_gets_a_hint():
     with pytest.raises(UserError, match="did you mean sobol"):
         start("sobel", SQUARE)
+
+
+def test_a_second_optimum_is_found_after_a_first_has_been_settled_on():
+    def train(config):
+        here = np.array([config["x"], config["y"]])
+        peaks = [-height * np.exp(-np.sum((here - place) ** 2) / 0.02) for height, place in ((1, 0.15), (2, 0.7))]
+        return observed([sum(peaks)], error=0.01)
+
+    searcher = start("qlognehvi", SQUARE, 1)
+    for x, y in [*np.random.default_rng(0).uniform(0, 0.35, (16, 2)), (1, 1), (0, 1), (1, 0), (0.5, 1), (1, 0.4)]:
+        searcher.tell(config := {"x": float(x), "y": float(y)}, train(config))
+    assert min(train(config).losses.item() for config in drive(searcher, train, 3, 8)) < -1.9
+
+
+def test_of_equally_good_trials_the_quick_are_preferred():
+    def train(config):
+        return replace(observed(trade_off(config)), seconds=10.0 if config["size"] == "large" else 1.0)
+
+    space = parse_space({"x": (0.0, 1.0), "y": (0.0, 1.0), "z": (0.0, 1.0), "size": ["small", "large"]})
+    tried = drive(start("qlognehvi", space), train, 3, 8)
+    assert sum(config["size"] == "large" for config in tried[8:]) <= 1
+
+
+def test_nothing_is_given_up_for_a_loss_under_its_floor():
+    def farthest(floor):
+        def train(config):
+            return replace(observed([config["x"], 1 - config["x"]]), floors=np.array([np.nan, floor]))
+
+        tried = drive(make_searcher("qlognehvi", Problem(WIDE, np.full(2, 2.0))), train, 3, 8)
+        return max(config["x"] for config in tried[16:])
+
+    assert farthest(0.5) < 0.6 < farthest(np.nan)
