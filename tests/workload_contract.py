@@ -11,11 +11,18 @@ import pytest
 import safetensors.numpy
 
 from fairedu.workload import Checkpoint, Device, Trial
+from tests.pretend_gpu import GPU, pretend_gpu
 
 
 def train(workload, *configs, first_id=0, checkpoint=None):
     pack = [Trial(first_id + index, config) for index, config in enumerate(configs)]
     return workload.train(pack, Device(), checkpoint or Checkpoint())
+
+
+def train_on_pretend_gpu(workload, *configs):
+    pack = [Trial(index, config) for index, config in enumerate(configs)]
+    with pretend_gpu():
+        return cloudpickle.loads(cloudpickle.dumps(workload)).train(pack, GPU, Checkpoint())
 
 
 def assert_same_figures(left, right, tolerance):
@@ -28,7 +35,8 @@ class WorkloadContract:
     """Rounding differs with the width of a pack, and in float32 that can flip a few predictions."""
 
     @pytest.fixture(scope="class")
-    def outcomes(self, workload, configs):
+    @classmethod
+    def outcomes(cls, workload, configs):
         return train(workload, *configs)
 
     def test_rows_hold_only_declared_metrics(self, workload, configs, outcomes):
@@ -59,6 +67,9 @@ class WorkloadContract:
         resumed = train(workload, *configs, checkpoint=Checkpoint(saved[len(saved) // 2] if saved else None))
         for outcome, expected in zip(resumed, outcomes, strict=True):
             assert_same_figures(outcome, expected, 0)
+
+    def test_it_keeps_the_rules_of_a_gpu(self, workload, configs, outcomes):
+        assert_same_figures(train_on_pretend_gpu(workload, *configs)[-1], outcomes[-1], self.tolerance)
 
     def test_a_gpu_takes_at_least_as_much_as_a_core(self, workload):
         assert 1 <= workload.width(Device()) <= workload.width(Device("cuda", 80 * 2**30))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from fairedu.stacked import capture
 from fairedu.workload import Arrays, Checkpoint
 
 
@@ -39,29 +40,11 @@ def fit(
         done = int(saved["done"][0])
         for index, tensor in enumerate(tensors):
             tensor.copy_(torch.tensor(saved[str(index)]))
-    if done < steps and tensors[0].is_cuda:
-        step = _captured(step, tensors)
+    if done < steps:
+        step = capture.replayable(step, tensors)
     while done < steps:
         step()
         done += 1
         if after is not None and after(done):
             done = steps
         checkpoint.offer(stage, snapshot, final=done == steps)
-
-
-def _captured(step: Callable[[], None], tensors: Sequence[Tensor]) -> Callable[[], None]:
-    """Capture needs a few real steps on a side stream first, so the state is put back after them."""
-    before = [tensor.clone() for tensor in tensors]
-    with torch.cuda.device(tensors[0].device):
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(3):
-                step()
-        torch.cuda.current_stream().wait_stream(side)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            step()
-    for tensor, value in zip(tensors, before, strict=True):
-        tensor.copy_(value)
-    return graph.replay

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from scipy import stats
 
 from fairedu.stacked import MLP, Adam, Members, fit, load_weights, member_weights, take_rows
 from fairedu.workload import Checkpoint
+from tests.pretend_gpu import GPU, pretend_gpu
 
 
 def regress(seeds, rates, checkpoint=None, device="cpu", steps=12, **options):
@@ -85,3 +88,17 @@ def test_weights_of_some_members_load_into_a_smaller_stack():
 def test_take_rows_reads_each_members_own_table():
     table = torch.arange(12.0).view(2, 3, 2)
     assert take_rows(table, torch.tensor([[2], [0]])).tolist() == [[[4, 5]], [[6, 7]]]
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda total, counter: next(counter), "not close"),
+        (lambda total, counter: total.item(), "a step calls"),
+        (lambda total, counter: torch.ones(1), "mixes devices"),
+    ],
+)
+def test_the_pretend_gpu_refuses_what_a_real_one_would_get_wrong(change, complaint):
+    with pytest.raises(AssertionError, match=complaint), pretend_gpu():
+        total, counter = torch.zeros(1, device=GPU.name), itertools.count()
+        fit(lambda: total.add_(change(total, counter)), 3, [total])

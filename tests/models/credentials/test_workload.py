@@ -8,6 +8,7 @@ from fairedu.models.credentials import data
 from fairedu.models.credentials.workload import build
 from fairedu.workload import Checkpoint, Compute, Device, Trial
 from tests.models.credentials.tiny_encoder import SMALL
+from tests.pretend_gpu import GPU, pretend_gpu
 from tests.workload_contract import WorkloadContract, assert_same_figures, train
 
 TINY = {"epochs": 4, "hidden": 16, "lr": 0.02}
@@ -42,10 +43,11 @@ def test_a_worker_that_remembers_nothing_resumes_any_stage_exactly():
 
 
 @pytest.mark.parametrize("debias", ["dqn", "adversarial", "group_thresholds"])
-def test_members_of_a_wide_stack_match_those_trained_alone(debias):
+def test_members_of_a_wide_stack_on_a_gpu_match_those_trained_alone(debias):
     configs = [TINY | {"debias": debias, "noise": 0.5, "protect": "gender"}, TINY | {"debias": debias, "blind": False}]
     pack = [Trial(index, config, seeds=(0, 1)) for index, config in enumerate(configs)]
-    wide = make("data.narratives=400").train(pack, Device("cpu", memory=2**34), Checkpoint())
+    with pretend_gpu():
+        wide = make("data.narratives=400").train(pack, GPU, Checkpoint())
     (alone,) = make("data.narratives=400").train(pack[1:], Device(), Checkpoint())
     assert_same_figures(wide[1], alone, 0.02)
 

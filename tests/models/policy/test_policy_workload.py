@@ -9,7 +9,7 @@ from fairedu.errors import UserError
 from fairedu.models.policy.data import load
 from fairedu.models.policy.workload import build
 from fairedu.workload import Compute
-from tests.workload_contract import WorkloadContract, train
+from tests.workload_contract import WorkloadContract, train, train_on_pretend_gpu
 
 SMALL = ["data.students=2000", "folds=2", "model.rounds=5"]
 
@@ -24,8 +24,15 @@ class TestContract(WorkloadContract):
     tolerance = 0.005
 
     @pytest.fixture(scope="class")
-    def configs(self):
+    @classmethod
+    def configs(cls):
         return [{"depth": 2, "rank": 1, "tolerance": 0.5}, {"depth": 1, "rank": 2, "tolerance": 1.0}]
+
+
+@pytest.mark.parametrize("method", ["deep_rl", "offline_rl"])
+def test_the_baseline_networks_keep_the_rules_of_a_gpu(workload, method, monkeypatch):
+    monkeypatch.setattr("fairedu.models.policy.baselines.STEPS", 5)
+    assert np.isfinite(train_on_pretend_gpu(workload, {"method": method})[0].points["val_gain"]).all()
 
 
 def test_nothing_that_is_chosen_sees_the_test_rows_or_the_truth(workload):

@@ -11,7 +11,7 @@ from fairedu.models.rlmil import data, peers
 from fairedu.models.rlmil.study import make_splits
 from fairedu.models.rlmil.workload import RlMil, build
 from fairedu.workload import Checkpoint, Compute, Device, Trial
-from tests.workload_contract import WorkloadContract, train
+from tests.workload_contract import WorkloadContract, train, train_on_pretend_gpu
 
 SMALL = {"epochs": 1, "batch_size": 64, "instance_width": 8, "width": 8, "hyper_width": 8}
 PAPER = SMALL | {"selector": "epsilon_greedy", "bag_size": 14, "lr_hyper": 1e-3}
@@ -67,6 +67,11 @@ VARIANTS = [
 
 def describe(config):
     return "-".join(config.get(name, "steerable") for name in ("architecture", "pooling", "selector"))
+
+
+@pytest.mark.parametrize("config", VARIANTS, ids=describe)
+def test_each_variant_keeps_the_rules_of_a_gpu(workload, config):
+    assert train_on_pretend_gpu(workload, config)[0].error is None
 
 
 @pytest.mark.parametrize("config", VARIANTS, ids=describe)
