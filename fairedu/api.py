@@ -53,7 +53,7 @@ def sweep(
         synthetic: Says beside every figure that the data are not real.
         use_ray: False trains in this process, one trial at a time, for debugging.
         settings: Others from docs/configuration.md, such as `seeds`, `seed`, `batch`, `search`, `constraints`,
-            `conditions` and `workers`.
+            `conditions`, `early_stopping` and `workers`.
     """
     started = time.monotonic()
     if trials is None and minutes is None and settings.get("search") != "grid":
@@ -64,6 +64,8 @@ def sweep(
         raise UserError("train must be a function of (config, seed), which makes its own folds, or a fairedu.Workload")
     if any(name.startswith("test_") for name in checked.objectives):
         raise UserError("a test_ metric cannot be an objective: the search would be tuning on the test rows")
+    for parameter in checked.short_run.keys() - checked.space.keys():
+        raise UserError(f"short_run.{parameter} is not in the space; add its full value there")
     workload = train if isinstance(train, Workload) else FunctionWorkload(train)
     if reference:
         workload.reference = reference

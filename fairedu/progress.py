@@ -30,8 +30,11 @@ def clock(seconds: float) -> str:
 
 
 def counts(status: dict[str, Any]) -> str:
-    planned = f"/{status['planned']}" if status["planned"] else ""
-    return f"{status['finished']}{planned} trials" + (f" ({status['failed']} failed)" if status["failed"] else "")
+    total = f"{status['finished']}/{status['planned']}" if status["planned"] else str(status["finished"])
+    ends = [
+        f"{status[key]} {word}" for key, word in {"failed": "failed", "stopped": "stopped early"}.items() if status[key]
+    ]
+    return f"{total} trial{'s' * (total != '1')}" + (f" ({', '.join(ends)})" if ends else "")
 
 
 class Progress:

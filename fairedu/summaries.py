@@ -45,12 +45,13 @@ def show_front(results: Results) -> None:
 
 def show_status(results: Results) -> None:
     status, trials = results.status, results.summary.drop_duplicates("trial")
-    failures = trials[trials["status"] != "ok"]
+    failures = trials[trials["status"] == "failed"]
     state = status.get("state", "starting")
     silence = time.time() - status.get("updated", time.time())
     if state == "running" and silence > SILENT_AFTER_SECONDS:
         state = f"silent for {clock(silence)}, so probably killed; the same command resumes it"
-    done = counts({"finished": len(trials), "failed": len(failures), "planned": status.get("planned")})
+    ends = {end: (trials["status"] == end).sum() for end in ("failed", "stopped")}
+    done = counts(ends | {"finished": len(trials), "planned": status.get("planned")})
     console().print(f"{results.name} on {results.about['name']}: {state}\n{done} in {clock(results.seconds_spent)}")
     if status.get("workers"):
         console().print(f"Workers trained for {status['training_share']:.0%} of the latest run's wall time.")

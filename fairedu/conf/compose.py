@@ -32,6 +32,7 @@ def compose(name: str, overrides: Sequence[str] = ()) -> Any:
     for key, value in changes.items():
         _assign(tree, key, value)
     settings = validate(schemas.Settings, tree)
+    validate(schemas.Hyper, settings.short_run, "short_run.")
     return settings.model_copy(update={"space": _typed_space(settings, schemas.Hyper)})
 
 

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from fairedu.space import Value
+
 
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
@@ -22,6 +24,8 @@ class Workers(Schema):
     limit: PositiveInt | None = None
     cpus: PositiveInt = 1
     """Cores for each CPU worker."""
+    per_gpu: int = Field(default=1, ge=1, le=16)
+    """Workers that share each GPU, so that packs of different shapes overlap."""
     idle_seconds: PositiveFloat = 60
     """How long a node's workers wait for work before they let the node go."""
     checkpoint_seconds: PositiveFloat = 60
@@ -44,6 +48,10 @@ class SweepSettings(Schema):
     folds: PositiveInt = 1
     seeds: PositiveInt = 1
     seed: NonNegativeInt = 0
+    early_stopping: bool = False
+    """Give each trial a short run first, and finish only those that could reach a front."""
+    short_run: dict[str, Value] = Field(default_factory=dict)
+    """Hyperparameters that make a run short. It also has only the first seed."""
     peers: bool = True
     keep: Literal["front", "all"] = "front"
     """Whose weights stay on disk."""

@@ -17,7 +17,8 @@ from fairedu.workload import Compute, Device, Item, Result, Shared
 
 class ClusterCompute(Compute):
     def __init__(self, connection: Connection, workers: Workers) -> None:
-        self._connection, self._workers = connection, workers
+        # Preparation fills a GPU by itself, and two ranks of a process group cannot share one.
+        self._connection, self._workers = connection, workers.model_copy(update={"per_gpu": 1})
 
     def map(
         self, function: Callable[[Shared, Item, Device], Result], shared: Shared, items: Sequence[Item]

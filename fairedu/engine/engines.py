@@ -24,7 +24,7 @@ class InlineEngine(Compute):
                 return
             pack, started = packs.pop(0), time.monotonic()
             outcomes = trainer.train(pack.trials, Checkpoint(pack.stages))
-            ledger.record(FinishedPack(pack.trials, outcomes, "driver", time.monotonic() - started))
+            packs[:0] = ledger.record(FinishedPack(pack.trials, outcomes, "driver", time.monotonic() - started))
             ledger.publish(Snapshot())
 
 

@@ -85,7 +85,7 @@ class Run:
 class Fleet:
     def __init__(self, board: Any, workload: Any, workers: Workers, scratch: str, say: Callable[[str], None]) -> None:
         self._board, self._workers, self._scratch, self._say = board, workers, scratch, say
-        self._config = {"board": board, "workload": ray.put(workload), "save_every": workers.checkpoint_seconds}
+        self._config = {"board": board, "workload": ray.put(workload), "workers": workers}
         self._runs: list[Run] = []
         self._numbers = itertools.count()
         self._failed_starts: Counter[str] = Counter()

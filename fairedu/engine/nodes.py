@@ -9,7 +9,8 @@ from fairedu.conf.schema import Workers
 from fairedu.errors import UserError
 
 Resources = dict[str, float]
-GPU_WORKER: Resources = {"GPU": 1}
+RAY_PRECISION = 10_000
+"""Ray counts a resource in these parts."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ def usable_nodes(workers: Workers) -> list[Node]:
         id_, total = node["NodeID"], node["Resources"]
         per_worker = worker_shape(workers, bool(total.get("GPU")))
         ((resource, amount),) = per_worker.items()
-        slots, free_slots = (int(held.get(resource, 0) // amount) for held in (total, available.get(id_, {})))
+        slots, free_slots = (
+            round(held.get(resource, 0) * RAY_PRECISION) // round(amount * RAY_PRECISION)
+            for held in (total, available.get(id_, {}))
+        )
         if node["Alive"] and slots and id_ not in draining:
             nodes.append(Node(id_, per_worker, slots, free_slots))
     return sorted(nodes, key=lambda node: (not node.has_gpus, -node.free_slots))
@@ -40,7 +44,7 @@ def usable_nodes(workers: Workers) -> list[Node]:
 
 def worker_shape(workers: Workers, gpus_on_offer: bool) -> Resources:
     use_gpu = workers.device == "gpu" or (workers.device == "auto" and gpus_on_offer)
-    return GPU_WORKER if use_gpu else {"CPU": workers.cpus}
+    return {"GPU": RAY_PRECISION // workers.per_gpu / RAY_PRECISION} if use_gpu else {"CPU": workers.cpus}
 
 
 def most_on_one_node(resource: str) -> float:

@@ -48,11 +48,11 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
 
 
-def find_device(has_gpu: bool) -> Device:
+def find_device(has_gpu: bool, sharers: int = 1) -> Device:
     """The device of a process to which Ray has, or has not, given a GPU."""
     if has_gpu:
         import torch
 
         if torch.cuda.is_available():
-            return Device("cuda", torch.cuda.get_device_properties(None).total_memory)
+            return Device("cuda", torch.cuda.get_device_properties(None).total_memory // sharers)
     return Device()

@@ -84,8 +84,9 @@ class BatchSearcher(Searcher):
         self._proposal: futures.Future[list[Trial]] | None = None
         self._asked: float = 0
         self._proposal_seconds = 0.0
-        self._ready: list[Pack] = list(ledger.opening)
-        self._outstanding = sum(len(pack.trials) for pack in self._ready)
+        self._ready: list[Pack] = []
+        self._outstanding = 0
+        self._queue(ledger.opening)
         self._batches: dict[str, int] = {}
         self._numbers = itertools.count()
         self._recent: deque[tuple[float, int]] = deque(maxlen=32)
@@ -109,7 +110,7 @@ class BatchSearcher(Searcher):
                     batch, self._ready = Batch(next(self._numbers), self._ready), []
                     self._batches[trial_id] = batch.number
                     return {"board": self._board_name, "batch": batch}
-                if not (self._proposal or self._schedule.unproposed):
+                if not (self._proposal or self._schedule.unproposed or self._ledger.expects_survivors):
                     break
                 if self._batches:
                     return None
@@ -119,7 +120,7 @@ class BatchSearcher(Searcher):
     def on_trial_result(self, trial_id: str, result: dict[str, Any] | None) -> None:
         with self._guard():
             for pack in ray.get(self._board.collect.remote(self._batches[trial_id])):
-                self._ledger.record(pack)
+                self._queue(self._ledger.record(pack))
                 self._outstanding -= len(pack.trials)
                 self._recent.append((time.monotonic(), len(pack.trials)))
 
@@ -142,7 +143,7 @@ class BatchSearcher(Searcher):
                 self._board.close.remote()
             self._snapshot = ray.get(self._board.snapshot.remote(self._at_once()))
             for pack in self._snapshot.checkpoints:
-                self._ledger.writer.save_checkpoint(pack.trials, pack.stages)
+                self._ledger.save_checkpoint(pack)
             self._fleet.adjust(self._snapshot, self._at_once())
             self._ledger.publish(self._snapshot)
 
@@ -152,6 +153,10 @@ class BatchSearcher(Searcher):
             for actor in ray.get(self._board.abandon.remote(), timeout=10):
                 ray.kill(actor)
 
+    def _queue(self, packs: list[Pack]) -> None:
+        self._ready += packs
+        self._outstanding += sum(len(pack.trials) for pack in packs)
+
     def _at_once(self) -> float:
         proposing = self._asked if self._proposal else 0
         return min(self._schedule.most_at_once, self._outstanding + max(proposing, self._schedule.unproposed))
@@ -159,8 +164,7 @@ class BatchSearcher(Searcher):
     def _plan(self) -> None:
         if self._proposal and self._proposal.done():
             trials, self._proposal = self._proposal.result(), None
-            self._ready += self._ledger.packs(trials)
-            self._outstanding += len(trials)
+            self._queue(self._ledger.packs(trials))
         if not self._proposal and self._schedule.unproposed and (count := self._shortfall()):
             self._asked = min(count, self._schedule.unproposed)
             self._proposal = self._thread.submit(self._propose, count)

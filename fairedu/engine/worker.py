@@ -14,7 +14,8 @@ from fairedu.workload import Checkpoint, Stages
 
 def serve(config: dict[str, Any]) -> None:
     board, context, gpus = config["board"], ray.train.get_context(), ray.get_gpu_ids()
-    trainer = PackTrainer(ray.get(config["workload"]), find_device(bool(gpus)))
+    settings = config["workers"]
+    trainer = PackTrainer(ray.get(config["workload"]), find_device(bool(gpus), settings.per_gpu))
     place = (config["run"], context.get_world_rank(), context.get_world_size())
 
     gpu, group = str(gpus[0]) if gpus else None, ray.util.get_current_placement_group()
@@ -30,7 +31,7 @@ def serve(config: dict[str, Any]) -> None:
     while pack:
         started = time.monotonic()
         # Arrays from the object store are read-only.
-        checkpoint = Checkpoint(copy.deepcopy(pack.stages), save, config["save_every"])
+        checkpoint = Checkpoint(copy.deepcopy(pack.stages), save, settings.checkpoint_seconds)
         outcomes = trainer.train(pack.trials, checkpoint)
         ray.get(board.finish.remote(name, outcomes, time.monotonic() - started))
         pack = ray.get(board.take.remote(seat()))

@@ -80,7 +80,8 @@ def _named_points(choices: Choices, trial: int | None, point: int | None) -> pd.
         raise UserError(f"there is no trial {trial}; the finished ones run from 0 to {summary['trial'].max()}")
     points = points[points["trial"] == trial]
     if points.empty:
-        raise UserError(f"trial {trial} failed: {summary.loc[summary['trial'] == trial, 'error'].iloc[0]}")
+        row = summary[summary["trial"] == trial].iloc[0]
+        raise UserError(f"trial {trial} {row['status']}: {row['error']}")
     if point is not None and point not in points["point"].to_numpy():
         known = ", ".join(map(str, sorted(points["point"])))
         raise UserError(f"trial {trial} has no usable point {point}; choose from {known}")

@@ -77,16 +77,16 @@ def _trials(results: Results) -> Iterator[FrozenTrial]:
     figures = [name for name in summary if name.startswith(("val_", "test_")) and not name.endswith(("_lo", "_hi"))]
     notes = summary[["trial", "point", "label", "sensitive", "on_front", "error", *figures]]
     rows = zip(
-        summary[["config", "elapsed", "pack_seconds"]].itertuples(index=False),
+        summary[["config", "status", "elapsed", "pack_seconds"]].itertuples(index=False),
         goals.losses(summary) * goals.signs,
         goals.violations(summary),
         json.loads(notes.to_json(orient="records")),
         strict=True,
     )
-    for (config, elapsed, seconds), values, violations, noted in rows:
+    for (config, status, elapsed, seconds), values, violations, noted in rows:
         params, is_scored = json.loads(config), np.isfinite(values).all()
         trial = optuna.trial.create_trial(
-            state=TrialState.COMPLETE if is_scored else TrialState.FAIL,
+            state=TrialState.COMPLETE if is_scored else TrialState.PRUNED if status == "stopped" else TrialState.FAIL,
             values=values.tolist() if is_scored else None,
             params=params,
             distributions={name: distributions[name] for name in params},

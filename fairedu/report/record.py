@@ -17,11 +17,12 @@ MAX_REASONS = 20
 
 def overview(results: Results) -> str:
     trials = results.summary.drop_duplicates("trial")
-    failed = int((trials["status"] != "ok").sum())
+    ends = trials["status"].map({"failed": "failed", "stopped": "stopped early"}).value_counts()
+    unfinished = ", ".join(f"{count:,} {end}" for end, count in ends.items())
     settings = results.settings
     parts = [
         words.data_name(results),
-        words.counted(len(trials), "trial") + (f" ({failed:,} failed)" if failed else ""),
+        words.counted(len(trials), "trial") + (f" ({unfinished})" if unfinished else ""),
         f"{settings['search']} search",
         words.counted(settings["folds"], "fold"),
         words.counted(settings["seeds"], "seed"),
@@ -46,7 +47,7 @@ def data(results: Results) -> list[Section]:
 
 
 def failures(results: Results) -> list[Section]:
-    failed = pd.concat([rows.loc[rows["status"] != "ok"] for rows in (results.summary, results.peers)])
+    failed = pd.concat([rows.loc[rows["status"] == "failed"] for rows in (results.summary, results.peers)])
     if failed.empty:
         return [Section("Failures", ["No trial failed."])]
     failed["name"] = failed["peer"].where(failed["trial"] < 0, failed["trial"].astype(str))

@@ -19,7 +19,10 @@ Manifest = dict[str, Any]
 
 LIBRARIES = ("fairedu", "ray", "torch", "botorch", "optuna", "numpy", "pandas", "pyarrow", "lightgbm", "scikit-learn")
 # None of these changes what a trial's figures mean. The space is compared in its parsed form, and files by content.
-_FREE_SETTINGS = ("out", "budget", "workers", "search", "batch", "start", "peers", "keep", "space", "conditions")
+_FREE_SETTINGS = (
+    *("out", "budget", "workers", "search", "batch", "start", "early_stopping", "short_run", "peers", "keep"),
+    *("space", "conditions"),
+)
 _FILE_SETTINGS = ("path", "taxonomy", "mapping")
 
 

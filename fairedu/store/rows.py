@@ -12,6 +12,8 @@ import pyarrow as pa
 from fairedu.goals import Goals
 from fairedu.workload import Outcome, Trial
 
+STOPPED = "its short run was too far behind the front"
+
 
 @dataclass(frozen=True)
 class FinishedPack:
@@ -42,6 +44,10 @@ def failure(outcome: Outcome, goals: Goals) -> str | None:
     return None
 
 
+def status(error: str | None) -> str:
+    return {None: "ok", STOPPED: "stopped"}.get(error, "failed")
+
+
 def run_rows(trial: Trial, outcome: Outcome, error: str | None, folds: int, schema: pa.Schema) -> pa.Table:
     runs = outcome.runs
     if runs.empty:
@@ -51,7 +57,7 @@ def run_rows(trial: Trial, outcome: Outcome, error: str | None, folds: int, sche
     errors = [None if pd.isna(reason) else reason for reason in runs["error"]] if blamed else [error] * len(runs)
     columns = {
         "error": errors,
-        "status": ["ok" if reason is None else "failed" for reason in errors],
+        "status": list(map(status, errors)),
         "point": runs["point"].fillna(0) if "point" in runs else [0] * len(runs),
     }
     return _conform(runs, columns, trial.config | {"trial": trial.id}, schema)
@@ -66,7 +72,7 @@ def point_rows(
         **({"peer": trial.peer} if trial.peer else {}),
         "trial": trial.id,
         "config": json.dumps(trial.config),
-        "status": "ok" if error is None else "failed",
+        "status": status(error),
         "error": error,
         "sensitive": False,
     }

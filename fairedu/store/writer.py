@@ -97,7 +97,8 @@ class Writer:
         runs = pa.concat_tables([rows.run_rows(*result, folds, runs_schema) for result in results])
         summary = points.to_pandas()
 
-        self._write_tables([(trial, outcome) for trial, outcome, error in results if error is None], part)
+        sound = [(trial, outcome) for trial, outcome, error in results if rows.status(error) != "failed"]
+        self._write_tables(sound, part)
         if is_peer:
             self.folder.write_table(f"{layout.TABLES}/peer_runs/{part}", runs)
             self.folder.write_table(f"{layout.PEERS}/{part}", points)

@@ -5,6 +5,7 @@ defaults:
 objectives: {f1: max, eo_gap: min}
 budget: {trials: 24}
 fronts_by: blind
+short_run: {epochs: 3}
 
 space:
   debias: [none, dqn, adversarial, group_thresholds]

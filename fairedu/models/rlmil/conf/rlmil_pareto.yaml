@@ -7,6 +7,7 @@ objectives: {f1: max, eo_gap: min}
 fronts_by: blind
 folds: 3
 budget: {trials: 40}
+short_run: {epochs: 1}
 
 space:
   architecture: steerable
