@@ -17,10 +17,10 @@ lint: .venv/.extras
 	$(BIN)/lint-imports
 
 faults: .venv/.extras  ## Seeded random kills of workers, nodes and drivers on a local cluster
-	$(BIN)/python -m benchmarks.faults $(ARGS)
+	$(BIN)/python -m benchmarks.engine.faults $(ARGS)
 
 bench: .venv/.extras  ## The engine and the searchers; docs/benchmarks.md lists the rest
-	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.engine.scaling
 	$(BIN)/python benchmarks/search.py cost
 	$(BIN)/python benchmarks/search.py quality --searchers qlognehvi optuna-gp optuna-tpe optuna-nsga2
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import probes
+from benchmarks.engine import probes
 from cluster.local import LocalCluster
 
 CHECKOUT = Path(__file__).parents[2]

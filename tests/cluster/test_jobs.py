@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 import fairedu
-from benchmarks import probes
+from benchmarks.engine import probes
 from fairedu.engine.health import mismatches
 from fairedu.models.rlmil.synthetic import write_cohort
 from tests.models.credentials.tiny_encoder import finetuning_overrides, write_tiny_encoder

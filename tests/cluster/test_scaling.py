@@ -2,7 +2,7 @@ import os
 import signal
 
 import fairedu
-from benchmarks import probes, sleepy
+from benchmarks.engine import probes, sleepy
 
 
 def ended(process, code=0):

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import fairedu
-from benchmarks import probes
+from benchmarks.engine import probes
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

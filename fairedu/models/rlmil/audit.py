@@ -32,8 +32,10 @@ class Auditor:
 
     def table(self, margins: np.ndarray) -> pd.DataFrame:
         """A row per point and group. A figure that would rest on fewer than ten people is left out."""
-        points = [self.members.assign(**self._figures(each)).assign(point=point) for point, each in enumerate(margins)]
-        return pd.concat(points, ignore_index=True).query(f"people >= {FEWEST_PEOPLE}").reset_index(drop=True)
+        figures, shown = list(map(self._figures, margins)), np.flatnonzero(self.members["people"] >= FEWEST_PEOPLE)
+        columns = {name: np.concatenate([each[name][shown] for each in figures]) for name in figures[0]}
+        members = self.members.iloc[np.tile(shown, len(margins))].reset_index(drop=True)
+        return members.assign(**columns, point=np.arange(len(margins)).repeat(len(shown)))
 
     def _count(self, bins: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
         """[G, 2, size]: each group's negatives and positives in each bin."""

@@ -27,7 +27,7 @@ model:
       instance_width: 16
       width: 32
       weight_decay: 0.0
-      # Found on OULAD's validation students by benchmarks/rlmil_tuning.py.
+      # Found on OULAD's validation students by benchmarks/models/rlmil_tuning.py.
       lr_task: 0.0295
       lr_selector: 0.000925
       epsilon: 0.0

@@ -1,6 +1,6 @@
 """The Bayesian search behind `model.tuned` in rlmil_grid.yaml. It reads validation figures only.
 
-python benchmarks/rlmil_tuning.py OULAD_FOLDER OUT
+python benchmarks/models/rlmil_tuning.py OULAD_FOLDER OUT
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Kill things at random under running grids, and check that each ends with the numbers of an unbroken one.
 
-python -m benchmarks.faults [--kills 50] [--seed 0]
+python -m benchmarks.engine.faults [--kills 50] [--seed 0]
 """
 
 import argparse
@@ -18,7 +18,7 @@ import pandas as pd
 import psutil
 
 import fairedu
-from benchmarks import probes, sleepy
+from benchmarks.engine import probes, sleepy
 from cluster.local import LocalCluster
 
 TRIALS = 24

@@ -1,6 +1,6 @@
 """A grid whose packs only sleep, for measuring the engine and for hurting it.
 
-python benchmarks/sleepy.py OUT '{"trials": 8, "seconds": 1}'
+python benchmarks/engine/sleepy.py OUT '{"trials": 8, "seconds": 1}'
 """
 
 import json

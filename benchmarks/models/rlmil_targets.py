@@ -1,7 +1,7 @@
 """`steerable` beside boosted trees on OULAD, on the same splits.
 
-python benchmarks/rlmil_targets.py early OULAD_FOLDER    day 60: learn on half the students, score the other half
-python benchmarks/rlmil_targets.py whole OULAD_FOLDER    whole course, five folds by student
+python benchmarks/models/rlmil_targets.py early OULAD_FOLDER    day 60: learn on half the students, score the other half
+python benchmarks/models/rlmil_targets.py whole OULAD_FOLDER    whole course, five folds by student
 
 The network's design and defaults were chosen inside the learning half of split 0. So split 0 scores only students that
 no choice has seen, and the other splits add precision but not independence.

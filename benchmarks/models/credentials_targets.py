@@ -1,8 +1,8 @@
 """Leaf F1 and gaps of the credentials models, as means over five folds of all the rows.
 
-python benchmarks/credentials_targets.py planted [key=value ...]
-python benchmarks/credentials_targets.py onet FOLDER      # tasks.csv and taxonomy.csv
-python benchmarks/credentials_targets.py envent FOLDER    # narratives.csv and taxonomy.csv
+python benchmarks/models/credentials_targets.py planted [key=value ...]
+python benchmarks/models/credentials_targets.py onet FOLDER      # tasks.csv and taxonomy.csv
+python benchmarks/models/credentials_targets.py envent FOLDER    # narratives.csv and taxonomy.csv
 
 Every configuration is fixed beforehand, so no test set is held out. Thresholds and debiasers learn inside each fold's
 training rows, as they do in a sweep.

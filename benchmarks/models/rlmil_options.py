@@ -1,6 +1,6 @@
 """What the gated selector and the backdoor adjustment change, on OULAD at day 60 with half the students scored.
 
-python benchmarks/rlmil_options.py OULAD_FOLDER
+python benchmarks/models/rlmil_options.py OULAD_FOLDER
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The engine's own cost, with packs that sleep on a local cluster.
 
-python -m benchmarks.scaling [--nodes 4] [--workers 12] [--seconds 5] [--window 60]
+python -m benchmarks.engine.scaling [--nodes 4] [--workers 12] [--seconds 5] [--window 60]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 import fairedu
-from benchmarks import probes, sleepy
+from benchmarks.engine import probes, sleepy
 from cluster.local import LocalCluster
 
 

@@ -1,4 +1,4 @@
-"""Optuna and Ax, through their own ask-and-tell interfaces, for benchmarks/search.py.
+"""Optuna and Ax, through their own ask-and-tell interfaces.
 
 Neither takes a curve, so each is told the best value of every loss along it.
 """
@@ -9,7 +9,19 @@ import numpy as np
 import optuna
 
 from fairedu.search import Observation, Problem
-from fairedu.space import Choice, Config
+from fairedu.space import Choice, Config, Space
+
+
+def suggest(trial: optuna.Trial, space: Space, *, flat: bool = False) -> Config:
+    config: Config = {}
+    for name, p in space.parameters.items():
+        if not (flat or space.is_active(name, config)):
+            continue
+        if isinstance(p, Choice):
+            config[name] = trial.suggest_categorical(name, p.values)
+        else:
+            config[name] = (trial.suggest_int if p.integer else trial.suggest_float)(name, p.low, p.high, log=p.log)
+    return space.prune(config)
 
 
 class Optuna:
@@ -29,16 +41,8 @@ class Optuna:
 
     def ask(self, count: int) -> list[Config]:
         for _ in range(count):
-            trial, config = self.study.ask(), {}
-            for name, p in self.space.parameters.items():
-                if not (self.flat or self.space.is_active(name, config)):
-                    continue
-                if isinstance(p, Choice):
-                    config[name] = trial.suggest_categorical(name, p.values)
-                else:
-                    suggest = trial.suggest_int if p.integer else trial.suggest_float
-                    config[name] = suggest(name, p.low, p.high, log=p.log)
-            self.running.append((self.space.prune(config), trial))
+            trial = self.study.ask()
+            self.running.append((suggest(trial, self.space, flat=self.flat), trial))
         return [config for config, _ in self.running[-count:]]
 
     def tell(self, config: Config, observation: Observation) -> None:

@@ -1,4 +1,4 @@
-"""Test problems for benchmarks/search.py. Shapes: N configurations, P points of a curve, M losses, C constraints."""
+"""Problems to search. Shapes: N configurations, P points of a curve, M losses, C constraints."""
 
 import json
 from collections.abc import Callable
@@ -13,10 +13,10 @@ import torch
 from botorch.test_functions import multi_objective as published
 from sklearn.ensemble import ExtraTreesRegressor
 
+from fairedu.goals import Goals
 from fairedu.metrics.pareto import hypervolume, infer_reference, is_on_front
 from fairedu.search.encoding import Encoding
 from fairedu.space import Config, Space, parse_space
-from fairedu.store.results import load
 
 NOISE = 0.02
 """The standard error of each outcome, as a share of the distance from its best value to its reference or bound."""
@@ -32,6 +32,11 @@ class Task:
     known_best: float | None = None
     held_out: bool = False
     """Never looked at when choosing how the search works. A task that has been must lose this mark."""
+
+    @property
+    def size(self) -> str:
+        """Parameters, objectives and constraints."""
+        return f"{len(Encoding(self.space).varying)}, {len(self.reference)}, {len(self.noise) - len(self.reference)}"
 
     @cached_property
     def noise(self) -> np.ndarray:
@@ -81,11 +86,11 @@ def from_botorch(
     return Task(parse_space({f"x{i}": pair for i, pair in enumerate(ends)}), function, reference, **rest)
 
 
-def from_sweep(folder: Path) -> Task:
+def from_record(path: Path) -> Task:
     """A forest stands in for a recorded sweep's training. It is only as good as the sweep is long and spread out."""
-    results = load(folder)
-    encoding, goals = Encoding(results.space), results.goals
-    points = results.summary[np.isfinite(goals.losses(results.summary)).all(axis=1)]
+    points = pd.read_parquet(path)
+    space, goals = parse_space(**points.attrs["space"]), Goals.from_json(points.attrs["goals"])
+    encoding = Encoding(space)
     trials = [rows for _, rows in points.groupby("trial")]
     along = np.linspace(0, 1, max(map(len, trials)))
     curves = np.array([goals.losses(rows)[np.rint(along * (len(rows) - 1)).astype(int)] for rows in trials])
@@ -96,7 +101,7 @@ def from_sweep(folder: Path) -> Task:
         return forest.predict(np.nan_to_num(encoding.encode(configs), nan=-1)).reshape(-1, *curves.shape[1:])
 
     reference = infer_reference(goals.losses(points), goals.reference_losses)
-    return Task(results.space, function, reference.tolist(), held_out=True)
+    return Task(space, function, reference.tolist(), held_out=True)
 
 
 NETWORK = {
@@ -181,4 +186,5 @@ TASKS = {
         [-0.2, 0.3, 0.0],
         held_out=True,
     ),
+    "recorded_rlmil": from_record(Path(__file__).with_name("recorded_rlmil.parquet")),
 }
