@@ -26,10 +26,13 @@ class Figure:
     figure: "matplotlib.figure.Figure"
 
 
+Part = str | Table | Figure
+"""A string is a paragraph."""
+
+
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: list[str | Table | Figure]
-    """A string is a paragraph."""
+    blocks: list[Part]
     headline: str | None = None
     """A sentence that belongs at the top of the page, such as "These data cannot support a policy"."""

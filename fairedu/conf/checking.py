@@ -10,12 +10,18 @@ from fairedu.errors import UserError, hint
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
+def first_problem(error: ValidationError) -> Any:
+    """A mistyped key comes first, since it often causes the others."""
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    return problem | {"msg": problem["msg"].removeprefix("Value error, ")}
+
+
 def validate(schema: type[Checked], values: Mapping[str, Any], prefix: str = "") -> Checked:
     """Build `schema`, turning the first complaint into one line."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        problem = first_problem(error)
     # Pydantic puts the member of a union into the location, though it is no key that the user could type.
     path, node = [], values
     for step in problem["loc"]:
@@ -27,7 +33,7 @@ def validate(schema: type[Checked], values: Mapping[str, Any], prefix: str = "")
     key = prefix + ".".join(path)
     if problem["type"] == "extra_forbidden":
         raise UserError(f"there is no setting {key}; {hint(path[-1], _keys_at(schema, problem['loc'][:-1]))}")
-    message = problem["msg"].removeprefix("Value error, ")
+    message = problem["msg"]
     if isinstance(problem["input"], Mapping):
         raise UserError(f"{key}: {message}" if key else message)
     raise UserError(f"{key}={problem['input']}: {message}")

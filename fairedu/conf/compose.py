@@ -12,12 +12,12 @@ from pydantic import BaseModel
 
 from fairedu import models
 from fairedu.conf.checking import validate
-from fairedu.conf.schema import SweepSettings
+from fairedu.conf.schema import FILE_SETTINGS, SweepSettings
 from fairedu.errors import UserError, hint
 from fairedu.space import Choice, parse_space
 
 # Taken as typed: Hydra's grammar refuses accents, brackets and commas, all of which occur in paths.
-PATH_KEYS = ("out", "data.path", "data.taxonomy", "data.mapping", "model.encoder")
+PATH_KEYS = ("out", "model.encoder", *(f"data.{name}" for name in FILE_SETTINGS))
 
 
 def compose(name: str, overrides: Sequence[str] = ()) -> Any:

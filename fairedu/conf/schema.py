@@ -6,6 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from fairedu.space import Value
 
+FILE_SETTINGS = ("path", "taxonomy", "mapping")
+"""The data settings that name a file."""
+
 
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)

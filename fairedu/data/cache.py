@@ -31,9 +31,8 @@ def cached(name: str, key: Any, make: Callable[[], Entry]) -> Entry:
         suppress(OSError, safetensors.SafetensorError),
         safetensors.safe_open(cache_folder(name) / f"{stem}.safetensors", "numpy") as stored,
     ):
-        return {array: stored.get_tensor(array) for array in stored.offset_keys()}, json.loads(
-            stored.metadata()["json"]
-        )
+        arrays = {array: stored.get_tensor(array) for array in stored.offset_keys()}
+        return arrays, json.loads(stored.metadata()["json"])
     arrays, described = make()
     text = json.dumps(described)
     content = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}, {"json": text})

@@ -14,6 +14,7 @@ import pandas as pd
 from fairedu.conf.schema import SweepSettings
 from fairedu.goals import Goals
 from fairedu.search.stopping import Entry, hopeless, usual_gain
+from fairedu.space import Config
 from fairedu.store.results import Results
 from fairedu.store.rows import STOPPED, FinishedPack, failure
 from fairedu.workload import Outcome, Trial
@@ -50,7 +51,8 @@ class ShortRuns:
 
     def judge(self, pack: FinishedPack) -> tuple[list[Trial], FinishedPack]:
         """The trials that go on, and a pack of those that stop. A short run that failed decides nothing."""
-        trials, asked = [self.begun.pop(trial.id) for trial in pack.trials], {}
+        trials = [self.begun.pop(trial.id) for trial in pack.trials]
+        asked: dict[int, Entry] = {}
         for trial, outcome in zip(trials, pack.outcomes, strict=True):
             if failure(outcome, self._goals) is None:
                 figures = outcome.points.filter(regex="^(point$|val_)").assign(short_run=self._kind)
@@ -101,10 +103,10 @@ class ShortRuns:
     def _known_before(self, horizon: float) -> list[Entry]:
         return [self._entries[trial] for trial in sorted(self._entries) if trial < horizon]
 
-    def _enter(self, trial: int, config: dict, figures: pd.DataFrame) -> dict[int, Entry]:
+    def _enter(self, trial: int, config: Config, figures: pd.DataFrame) -> dict[int, Entry]:
         if not len(short := self._vectors(figures)):
             return {}
-        self._entries[trial] = Entry(short, config.get(self._settings.fronts_by))
+        self._entries[trial] = Entry(short, config.get(self._settings.fronts_by or ""))
         return {trial: self._entries[trial]}
 
     def _vectors(self, rows: pd.DataFrame) -> np.ndarray:

@@ -9,6 +9,8 @@ from scipy import special
 from fairedu.metrics.confusion import defined_mean
 
 RESAMPLES = 400
+LEVEL = 0.05
+"""A difference with a smaller p-value is beyond noise."""
 
 
 def resample_counts(clusters: int, seed: int = 0, resamples: int = RESAMPLES) -> np.ndarray:
@@ -59,6 +61,16 @@ def compare(first: np.ndarray, second: np.ndarray) -> Comparison:
     z = np.abs(difference) / np.maximum(spread(differences), 1e-12)
     low, high = interval(differences)
     return Comparison(difference, low, high, 2 * special.ndtr(-z))
+
+
+def t_test(differences: np.ndarray) -> Comparison:
+    """From paired repeats, such as seeds. With fewer than two, only the difference is known."""
+    if len(differences) < 2:
+        return Comparison(defined_mean(differences), *np.full(3, np.nan))
+    mean, freedom = differences.mean(), len(differences) - 1
+    error = max(differences.std(ddof=1) / np.sqrt(len(differences)), 1e-12)
+    margin = special.stdtrit(freedom, 1 - LEVEL / 2) * error
+    return Comparison(mean, mean - margin, mean + margin, 2 * special.stdtr(freedom, -abs(mean) / error))
 
 
 def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fairedu.goals import Goals
+from fairedu.metrics.uncertainty import LEVEL
 from fairedu.report import words
 from fairedu.report.choices import AWARE, KNEE, Choices, Pick, figure_of, is_useful, pick, same, useful_front
-from fairedu.report.differences import LEVEL, Difference, differences
+from fairedu.report.differences import Difference, differences
 from fairedu.report.words import capital, named, number, point_name
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Part, Section, Table
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,7 @@ def _method(choices: Choices) -> str:
 
 def _evidence(choices: Choices, own: list[Contest], rivals: list[Contest]) -> list[Section]:
     where = f"on {words.SPLITS[choices.split]} data, with 95% intervals"
-    blocks: list[str | Table | Figure] = []
+    blocks: list[Part] = []
     if own:
         blocks.append(Table("differences", f"Each choice less the first, {where}.", _rows(choices, own)))
     if rivals:

@@ -1,10 +1,14 @@
 """`fairedu report`: a sweep's page and paper files, or those of a folder of sweeps with an index."""
 
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 
-from fairedu import models
+from fairedu import drawing, models
 from fairedu.errors import UserError
-from fairedu.report import drawing, front, groups, index, record, search
+from fairedu.report import front, groups, index, record, search
 from fairedu.report.answer import Answer, answer
 from fairedu.report.choices import Choices
 from fairedu.report.document import Block, Chapter, Command, Document, Paragraph
@@ -17,6 +21,8 @@ from fairedu.store.results import Results, load
 PAGE = "report.html"
 INDEX = "index.html"
 PAPER = "report"
+FEW_SWEEPS = 4
+MOST_PROCESSES = min(8, os.cpu_count() or 1)
 SYNTHETIC = "Synthetic data: every figure here describes generated records and says nothing about real students."
 
 
@@ -74,6 +80,13 @@ def _write_paper(folder: Folder, document: Document) -> None:
         folder.write(f"{PAPER}/{name}", content)
 
 
+def _write_each(addresses: list[str], paper: bool) -> None:
+    """Drawing holds the interpreter's lock, so only processes can share it out, and a few sweeps do not repay them."""
+    with ProcessPoolExecutor(MOST_PROCESSES, multiprocessing.get_context("spawn")) as pool:
+        spread = pool.map if len(addresses) > FEW_SWEEPS else map
+        list(spread(partial(write_report, paper=paper), addresses))
+
+
 def _write_index(folder: Folder, paper: bool) -> None:
     try:
         files = folder.names(recursive=True)
@@ -87,12 +100,10 @@ def _write_index(folder: Folder, paper: bool) -> None:
     sweeps, unreadable = {}, []
     for name in names:
         try:
-            choices = Choices(load(f"{folder}/{name}"))
+            sweeps[name] = Choices(load(f"{folder}/{name}"))
         except (UserError, ValueError, KeyError, OSError) as error:
             unreadable.append(f"{name} could not be read and is left out: {error}")
-            continue
-        _write_sweep(choices, paper)
-        sweeps[name] = choices
+    _write_each([f"{folder}/{name}" for name in sweeps], paper)
     document = index.comparison(sweeps)
     folder.write(INDEX, render("index.jinja", document, entries=index.entries(sweeps, PAGE), notices=unreadable))
     if paper and document.chapters:

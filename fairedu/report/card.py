@@ -10,7 +10,7 @@ from fairedu.report.answer import floor_sentence, reference_words
 from fairedu.report.choices import Choices, figure_of, is_useful
 from fairedu.report.conditions import Condition
 from fairedu.report.document import Document
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Part, Section, Table
 
 DECISION = (
     "A person makes the decision. The model's output is one piece of evidence for someone who knows the student and "
@@ -37,7 +37,7 @@ def warnings_for(choices: Choices, point: pd.Series) -> list[str]:
 def model_card(choices: Choices, point: pd.Series, conditions: Sequence[Condition], by_number: bool) -> str:
     results, split = choices.results, choices.split
     own = models.part(results.model or "", "predict")
-    use = [*warnings_for(choices, point), *_paragraphs(own.INTENDED_USE), DECISION]
+    use = [*warnings_for(choices, point), own.INTENDED_USE, DECISION]
     rates = groups.rates_of(results, point, split)
     if not point["sensitive"] and len(rates):
         protected = words.listed(rates["attribute"].unique())
@@ -50,7 +50,7 @@ def model_card(choices: Choices, point: pd.Series, conditions: Sequence[Conditio
         figures[columns] = [figure_of(point, f"{each}_{name}") for name in metrics]
     wanted = f", among points with {' and '.join(condition.text for condition in conditions)}" if conditions else ""
     reason = "by its number" if by_number else f"for the best {words.named(choices.objectives[0])} on validation"
-    performance: list[str | Table | Figure] = [
+    performance: list[Part] = [
         f"This is {words.point_name(point)}, chosen {reason}{wanted}. The test figures are those of these very "
         "weights, on people who played no part in training or in the search.",
         Table("figures", "Figures, with 95% intervals.", figures),
@@ -67,13 +67,9 @@ def model_card(choices: Choices, point: pd.Series, conditions: Sequence[Conditio
     sections = [
         Section("Intended use", list(use)),
         Section("How well it does", performance),
-        Section("Limits", [*_paragraphs(own.LIMITS), LIMITS]),
+        Section("Limits", [*own.LIMITS, LIMITS]),
         *record.data(results),
         Section("How it was made", [made]),
     ]
     document.add(sections, synthetic=results.about["synthetic"])
     return document.markdown()
-
-
-def _paragraphs(text: str | Sequence[str]) -> list[str]:
-    return text.split("\n\n") if isinstance(text, str) else list(text)

@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from fairedu.metrics.uncertainty import compare, holm
+from fairedu.metrics.uncertainty import LEVEL, compare, holm, t_test
 from fairedu.report.choices import Choices
 from fairedu.store import layout
-
-LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,10 +53,8 @@ def _by_seed(choices: Choices, point: pd.Series, column: str) -> pd.Series:
 
 
 def _t_test(metric: str, value: float, by_seed: np.ndarray) -> Difference:
-    freedom = len(by_seed) - 1
     # Seeds that all agree show that the model ignores its seed, not that its figures are free of noise.
-    if freedom < 1 or not np.ptp(by_seed) > 1e-12:
+    if len(by_seed) < 2 or not np.ptp(by_seed) > 1e-12:
         return Difference(metric, value)
-    error = by_seed.std(ddof=1) / np.sqrt(len(by_seed))
-    margin = special.stdtrit(freedom, 1 - LEVEL / 2) * error
-    return Difference(metric, value, value - margin, value + margin, 2 * special.stdtr(freedom, -abs(value) / error))
+    paired = t_test(by_seed - by_seed.mean() + value)
+    return Difference(metric, value, float(paired.low), float(paired.high), float(paired.p))

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import pandas as pd
 
-from fairedu.report import drawing
+from fairedu import drawing
 from fairedu.report.tables import Grid, as_csv, markdown_text, suppressed
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Figure, Part, Section, Table
 
 MAX_ROWS = 400
 """In a table that people read. Its CSV file has them all."""
@@ -102,7 +102,7 @@ class Document:
                 if isinstance(block, Sheet | Picture):
                     yield from block.files()
 
-    def _block(self, block: str | Table | Figure, synthetic: bool) -> Block:
+    def _block(self, block: Part, synthetic: bool) -> Block:
         if isinstance(block, str):
             return Paragraph(block)
         name, caption = self._file_name(block), block.caption

@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from fairedu import drawing
 from fairedu.metrics.pareto import hypervolume, infer_reference
-from fairedu.report import drawing, words
+from fairedu.report import words
 from fairedu.report.choices import Choices, Pick, bounds, pick
 from fairedu.report.words import capital, named
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Figure, Part, Section, Table
 
 MAX_ON_FRONT = 150
 MAX_OTHERS = 1500
@@ -122,10 +123,10 @@ def pick_table(choices: Choices, picks: list[Pick], **naming: Any) -> pd.DataFra
     return point_table(choices, points, [choices.split], **naming, choice=[each.title for each in picks], point=names)
 
 
-def tables(choices: Choices) -> list[str | Table | Figure]:
+def tables(choices: Choices) -> list[Part]:
     splits = choices.splits
     picks = pick_table(choices, choices.all_picks)
-    found: list[str | Table | Figure] = [Table("choices", "The points to choose from, with 95% intervals.", picks)]
+    found: list[Part] = [Table("choices", "The points to choose from, with 95% intervals.", picks)]
     configs = {f"trial {each.point['trial']}": words.config_of(each.point) for each in choices.all_picks}
     settings = pd.DataFrame(configs).rename_axis("setting").reset_index()
     found.append(Table("choice_settings", "The settings of those points.", settings))
@@ -159,7 +160,7 @@ def by_setting(choices: Choices) -> list[Section]:
     across = next(iter(choices.objectives[1:]), "")
     caption = f"The validation front for each value of {name}, with {words.SPLITS[choices.split]} figures."
     rows = pick_table(choices, [each for _, each in picks], setting=[value for value, _ in picks])
-    blocks: list[str | Table | Figure] = [
+    blocks: list[Part] = [
         "A search spends more trials where it does well, so a value with few trials may look worse than it is.",
         draw(choices, layers(choices, by_setting=True), across, choices.split, "fronts_by_setting", caption),
         Table("hypervolumes", "Hypervolume is the region that a front beats; more is better.", volumes),

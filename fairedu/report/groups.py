@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from fairedu.report import drawing, words
+from fairedu import drawing
+from fairedu.report import words
 from fairedu.report.choices import Choices, bounds
 from fairedu.report.tables import suppressed
 from fairedu.sections import Figure, Section, Table

@@ -10,7 +10,7 @@ from fairedu.report import front, record, words
 from fairedu.report.answer import best_in_words
 from fairedu.report.choices import Choices
 from fairedu.report.document import Document
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Part, Section, Table
 
 
 def entries(sweeps: dict[str, Choices], page: str) -> list[dict[str, str]]:
@@ -44,7 +44,7 @@ def _compare(members: dict[str, Choices], number: int) -> Section:
     goals, split = first.goals, first.split
     picks = [(name, each) for name, choices in members.items() for each in choices.picks]
     rows = front.pick_table(first, [each for _, each in picks], sweep=[name for name, _ in picks])
-    blocks: list[str | Table | Figure] = []
+    blocks: list[Part] = []
     if len(members) > 1:
         blocks.append(
             "These sweeps have the same data and objectives. Where they split the data differently, their figures "

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from fairedu.drawing import short
 from fairedu.report import words
-from fairedu.report.drawing import short
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Part, Section, Table
 from fairedu.store.results import Results
 
 MAX_REASONS = 20
@@ -37,7 +37,7 @@ def unfinished(results: Results) -> str | None:
 
 
 def data(results: Results) -> list[Section]:
-    blocks: list[str | Table | Figure] = []
+    blocks: list[Part] = []
     if facts := words.without_paths(results.about["facts"]):
         rows = pd.DataFrame({"fact": list(map(words.named, facts)), "value": list(map(words.cell, facts.values()))})
         blocks.append(Table("data", f"The data: {words.data_name(results)}.", rows))

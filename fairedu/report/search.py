@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
 
+from fairedu import drawing
 from fairedu.metrics.pareto import hypervolume, infer_reference, is_on_front
-from fairedu.report import drawing, words
+from fairedu.report import words
 from fairedu.report.choices import Choices, is_useful
 from fairedu.report.words import capital, named
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Figure, Part, Section
 from fairedu.space import Choice, Parameter
 
 MIN_TRIALS = 12
@@ -106,7 +107,7 @@ def importance(settings: pd.DataFrame, target: pd.Series) -> tuple[np.ndarray, f
     return effects / (effects.sum() or 1), forest.oob_score_ if target.nunique() > 1 else 0.0
 
 
-def _settings(choices: Choices) -> list[str | Table | Figure]:
+def _settings(choices: Choices) -> list[Part]:
     settings, reached = trial_table(choices)
     if not len(settings.columns):
         return []

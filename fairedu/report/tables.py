@@ -98,12 +98,7 @@ class Grid:
             return [words.cell(value) for value in rows[name]]
 
         def is_numeric(name: str) -> bool:
-            return infer_dtype(rows[name]) in (
-                "floating",
-                "integer",
-                "mixed-integer",
-                "mixed-integer-float",
-            )
+            return infer_dtype(rows[name]) in ("floating", "integer", "mixed-integer", "mixed-integer-float")
 
         header = [
             words.named(name) if re.match(r"\w(_| |$)", name) else words.capital(words.named(name)) for name in names

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairedu.conf.schema import FILE_SETTINGS
 from fairedu.store.results import Results
 
 NOTHING = "–"
@@ -32,7 +33,6 @@ MEANINGS = {
 }
 SPLITS = {"val": "validation", "test": "test"}
 _SPELLINGS = {word: word.upper() for word in ("abroca", "auc", "auroc", "eo", "f1", "fpr", "npv", "ppv", "tpr")}
-_FILE_SETTINGS = ("path", "taxonomy", "mapping")
 
 
 def named(metric: str) -> str:
@@ -135,7 +135,7 @@ def without_paths(value: Any, key: str = "") -> Any:
         return {
             name: None if (key, name) == ("", "out") else without_paths(entry, name) for name, entry in value.items()
         }
-    if isinstance(value, str) and (key in _FILE_SETTINGS or _is_rooted(value)):
+    if isinstance(value, str) and (key in FILE_SETTINGS or _is_rooted(value)):
         return PureWindowsPath(value).name
     return value
 

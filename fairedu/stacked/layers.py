@@ -35,11 +35,16 @@ class MLP(nn.Sequential):
         super().__init__(*layers[:-1])
 
 
+def pick(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, several times faster on a CPU."""
+    return table.index_select(0, index.flatten()).view(*index.shape, *table.shape[1:])
+
+
 def take_rows(table: Tensor, index: Tensor) -> Tensor:
     """Each member's rows of its own table: [K, N, ...] and [K, ...] indices give [K, ..., ...]. Differentiable."""
     count, size = table.shape[:2]
     starts = torch.arange(0, count * size, size, device=index.device).view(-1, *[1] * (index.ndim - 1))
-    return table.flatten(0, 1).index_select(0, (index + starts).flatten()).view(*index.shape, *table.shape[2:])
+    return pick(table.flatten(0, 1), index + starts)
 
 
 def member_weights(module: nn.Module, members: Sequence[int]) -> Arrays:

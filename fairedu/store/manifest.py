@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from fairedu.conf.schema import SweepSettings
+from fairedu.conf.schema import FILE_SETTINGS, SweepSettings
 from fairedu.goals import Constraint, Goals
 from fairedu.space import parse_space
 from fairedu.store import layout
@@ -23,7 +23,6 @@ _FREE_SETTINGS = (
     *("out", "budget", "workers", "search", "batch", "start", "early_stopping", "short_run", "peers", "keep"),
     *("space", "conditions"),
 )
-_FILE_SETTINGS = ("path", "taxonomy", "mapping")
 
 
 def versions() -> dict[str, str]:
@@ -71,7 +70,7 @@ def differences(stored: Manifest, asked: Manifest) -> list[str]:
 
 def _identity(manifest: Manifest) -> dict[str, str]:
     settings = {key: value for key, value in manifest["settings"].items() if key not in _FREE_SETTINGS}
-    settings["data"] = {key: value for key, value in settings.get("data", {}).items() if key not in _FILE_SETTINGS}
+    settings["data"] = {key: value for key, value in settings.get("data", {}).items() if key not in FILE_SETTINGS}
     whole = {
         "sweep": manifest["name"] if manifest["model"] else None,
         "objectives": settings.pop("objectives"),

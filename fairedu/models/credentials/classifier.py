@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from fairedu.models.credentials.settings import ClassifierHyper
 from fairedu.models.credentials.taxonomy import Taxonomy
-from fairedu.stacked import Adam, Linear, Members, fit, take_rows
+from fairedu.stacked import Adam, Linear, Members, fit, pick, take_rows
 from fairedu.workload import Checkpoint
 
 INPUT_ENERGY = 384
@@ -170,8 +170,8 @@ def train(
 
     def step() -> None:
         drawn = take_rows(pool, streams.integers(sizes, batch))
-        heads = model(_rows(examples.features, drawn), _rows(bank, bank_starts + streams.integers(NOISE_BANK, batch)))
-        labels, groups = (_rows(table, drawn).to(members.dtype) for table in (examples.labels, examples.groups))
+        heads = model(pick(examples.features, drawn), pick(bank, bank_starts + streams.integers(NOISE_BANK, batch)))
+        labels, groups = (pick(table, drawn).to(members.dtype) for table in (examples.labels, examples.groups))
         losses, done = model.losses(heads, labels, groups), optimiser.steps / steps
         curve.index_add_(1, (done * CURVE_POINTS).long().view(1), losses.detach()[:, None] * (CURVE_POINTS / steps))
         optimiser.step(losses, torch.minimum(20 * (done + 1 / steps), 1 - done).to(members.dtype))
@@ -189,10 +189,6 @@ def _scaling(features: Tensor, widths: list[int], words: float) -> tuple[Tensor,
         scale = (block > 0) / (block + block.square().mean().sqrt() + 1e-6)
         scales.append(scale * energy**0.5 / (block * scale).norm().clamp(min=1e-3))
     return centre, torch.cat(scales)
-
-
-def _rows(table: Tensor, index: Tensor) -> Tensor:
-    return functional.embedding(index, table)
 
 
 def _entropy(logits: Tensor, truth: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
-"""The DQN's rivals. Like it, each maps states [K, B, S] to margins [K, B], above zero to award; see `pairs`."""
+"""What a debiaser is, and the DQN's two rivals. Shapes are those of `pairs`; B is a batch."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -17,28 +19,47 @@ OFFSET_LR = 0.1
 SOFTNESS = 0.2
 
 
-class GroupThresholds(nn.Module):
+@dataclass(frozen=True)
+class Course:
+    """All that a stack of debiasers learns from."""
+
+    members: Members
+    pairs: Pairs
+    hypers: Sequence[Hyper]
+    checkpoint: Checkpoint
+    stage: str
+
+    def each(self, name: str) -> Tensor:
+        """[K] values of one hyperparameter."""
+        return self.members.tensor([getattr(hyper, name) for hyper in self.hypers])
+
+
+class Debiaser(nn.Module, ABC):
+    def __init__(self, members: Members, inputs: int, settings: Debiasing) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @abstractmethod
+    def forward(self, states: Tensor) -> Tensor:
+        """[K, B, S] states to [K, B] margins, above zero to award."""
+
+    @abstractmethod
+    def learn(self, course: Course) -> None: ...
+
+
+class GroupThresholds(Debiaser):
     """Moves each text's cut by an offset for each of its writer's groups, to maximise F1 less the squared gaps."""
 
     def __init__(self, members: Members, inputs: int, settings: Debiasing) -> None:
-        super().__init__()
+        super().__init__(members, inputs, settings)
         self.offsets = Linear(members, inputs - 2, 1, gain=0)
 
     def forward(self, states: Tensor) -> Tensor:
         return states[..., 0] - states[..., 1] + self.offsets(states[..., 2:])[..., 0]
 
-    def learn(
-        self,
-        members: Members,
-        pairs: Pairs,
-        hypers: Sequence[Hyper],
-        settings: Debiasing,
-        checkpoint: Checkpoint,
-        stage: str,
-    ) -> None:
-        importance = (
-            members.tensor([each.weight for each in hypers]).view(-1, 1, 1) * pairs.shares[..., None] * pairs.trust
-        )
+    def learn(self, course: Course) -> None:
+        members, pairs = course.members, course.pairs
+        importance = course.each("weight").view(-1, 1, 1) * pairs.shares[..., None] * pairs.trust
         positives = pairs.totals[:, -1, 0].clamp(min=1)
         optimiser = Adam([(self.parameters(), OFFSET_LR)], betas=(0.8, 0.99))
 
@@ -51,32 +72,25 @@ class GroupThresholds(nn.Module):
             losses = (importance * pairs.gaps(awarded).square()).sum((1, 2)) + restraint - f1
             optimiser.step(losses, (1 - optimiser.steps / OFFSET_STEPS).to(members.dtype))
 
-        fit(step, OFFSET_STEPS, [self, optimiser], checkpoint, stage)
+        fit(step, OFFSET_STEPS, [self, optimiser], course.checkpoint, course.stage)
 
 
-class Adversarial(nn.Module):
+class Adversarial(Debiaser):
     """Zhang, Lemoine and Mitchell (2018): corrects the logit so that it and the label do not give the group away."""
 
     cut: Tensor
 
     def __init__(self, members: Members, inputs: int, settings: Debiasing) -> None:
-        super().__init__()
+        super().__init__(members, inputs, settings)
         self.correction = MLP(members, [inputs, settings.hidden, 1])
         self.register_buffer("cut", members.zeros(1))
 
     def forward(self, states: Tensor) -> Tensor:
         return states[..., 0] + self.correction(states)[..., 0] - self.cut
 
-    def learn(
-        self,
-        members: Members,
-        pairs: Pairs,
-        hypers: Sequence[Hyper],
-        settings: Debiasing,
-        checkpoint: Checkpoint,
-        stage: str,
-    ) -> None:
-        weight, streams = members.tensor([each.weight for each in hypers]), members.streams()
+    def learn(self, course: Course) -> None:
+        members, pairs, settings = course.members, course.pairs, self.settings
+        weight, streams = course.each("weight"), members.streams()
         adversary, protected = Linear(members, 4, pairs.groups.shape[-1], gain=0), (pairs.shares > 0)[:, None]
         # Pairs out of reach are refused in every group, so a difference within reach counts only by its share. Without
         # this, false alarms among the few unearned leaves within reach would outweigh all the missed credentials.
@@ -101,7 +115,7 @@ class Adversarial(nn.Module):
             optimiser.apply_gradient(helpful - (projection + weight)[:, None] * leaky, scale.square())
             rival.apply_gradient(reply, scale)
 
-        fit(step, settings.steps, [self, adversary, optimiser, rival, streams], checkpoint, stage)
+        fit(step, settings.steps, [self, adversary, optimiser, rival, streams], course.checkpoint, course.stage)
         with torch.no_grad():
             margins, earned = self(pairs.states).cpu().numpy(), pairs.outcomes[..., 0].bool().cpu().numpy()
         for member, size in enumerate(pairs.sizes.tolist()):

@@ -1,16 +1,15 @@
 """A dueling double DQN that awards or refuses one leaf for one text. Shapes are those of `pairs`; B is a batch."""
 
 import copy
-from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
+from fairedu.models.credentials.debiasers import Course, Debiaser
 from fairedu.models.credentials.pairs import Pairs
-from fairedu.models.credentials.settings import Debiasing, Hyper
+from fairedu.models.credentials.settings import Debiasing
 from fairedu.stacked import MLP, Adam, Members, Streams, fit, take_rows
-from fairedu.workload import Checkpoint
 
 FINAL_EPSILON = 0.01
 TARGET_COPIES = 4
@@ -20,36 +19,27 @@ HUBER_WIDTH = 5.0
 """Wider than the rewards. A narrow Huber loss fits their median, which is the same on both sides of the best cut."""
 
 
-class Agent(nn.Module):
+class Agent(Debiaser):
     def __init__(self, members: Members, inputs: int, settings: Debiasing) -> None:
-        super().__init__()
+        super().__init__(members, inputs, settings)
         self.trunk = MLP(members, [inputs, settings.hidden, settings.hidden])
         self.streams = MLP(members, [settings.hidden, 3])
-        self.dropout = settings.dropout
 
     def values(self, states: Tensor, streams: Streams | None = None) -> Tensor:
         """[K, B, 2]: Q of refusing and of awarding. Dropout applies if `streams` is given."""
         hidden = self.trunk(states).relu()
-        if streams is not None and self.dropout:
-            hidden = streams.dropout(hidden, self.dropout)
+        if streams is not None and self.settings.dropout:
+            hidden = streams.dropout(hidden, self.settings.dropout)
         value, advantages = self.streams(hidden).split([1, 2], -1)
         return value + advantages - advantages.mean(-1, keepdim=True)
 
     def forward(self, states: Tensor) -> Tensor:
-        """[K, B], above zero to award."""
         return self.values(states).diff(dim=-1)[..., 0]
 
-    def learn(
-        self,
-        members: Members,
-        pairs: Pairs,
-        hypers: Sequence[Hyper],
-        settings: Debiasing,
-        checkpoint: Checkpoint,
-        stage: str,
-    ) -> None:
+    def learn(self, course: Course) -> None:
+        members, pairs, settings = course.members, course.pairs, self.settings
         steps, batch = settings.steps, settings.batch
-        gamma, weight = (members.tensor([getattr(each, name) for each in hypers]) for name in ("gamma", "weight"))
+        gamma, weight = course.each("gamma"), course.each("weight")
         target = copy.deepcopy(self).requires_grad_(False)
         optimiser, streams = Adam([(self.parameters(), settings.lr)], clip=10.0), members.streams()
         rewards, continues = paper_rewards(pairs)
@@ -94,7 +84,14 @@ class Agent(nn.Module):
                 overall = pairs.totals[:, -1:].clamp(min=1)
                 charges.copy_((pairs.groups @ (prices * overall[..., :1] / overall) * pairs.outcomes).sum(-1))
 
-        fit(step, steps, [self, target, optimiser, streams, memory, prices, charges], checkpoint, stage, after)
+        fit(
+            step,
+            steps,
+            [self, target, optimiser, streams, memory, prices, charges],
+            course.checkpoint,
+            course.stage,
+            after,
+        )
 
 
 def paper_rewards(pairs: Pairs) -> tuple[Tensor, Tensor]:

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
-from fairedu.metrics.uncertainty import compare, holm
+from fairedu.metrics.uncertainty import LEVEL, compare, holm
 from fairedu.models.credentials.settings import METHODS, Hyper
-from fairedu.sections import Section, Table
+from fairedu.sections import Part, Section, Table
 from fairedu.store.results import Results
 
 RATES = ["sensitivity", "specificity", "ppv", "npv", "f1", "f1_lo", "f1_hi", "auroc"]
 GAPS = [f"{rate}_gap{end}" for rate in ("tpr", "fpr") for end in ("", "_floor", "_floor95")]
 METRIC_WORDS = {"f1": "F1", "eo_gap": "gap"}
 MOST_MODELS = 40
-SIGNIFICANCE = 0.05
 
 
 def sections(results: Results) -> list[Section]:
@@ -66,7 +65,7 @@ def _thresholds(validation: pd.DataFrame, scored: str) -> Section | None:
     leaves = [row for _, row in plain[plain["level"] == 3].iterrows()]
     best = max(leaves, key=lambda row: row["f1"])
     tests = _tests([(best, other, "f1") for other in leaves if other is not best])
-    blocks: list[str | Table] = [
+    blocks: list[Part] = [
         "A fixed threshold awards a leaf above a probability of 0.5. A tuned one is the single cut with the best F1 on "
         "held-out training rows. The dynamic one, from the paper, is chosen for each text to match the counts expected "
         "at levels 1 and 2. A node of those levels is awarded whenever a leaf beneath it is. AUROC is the mean over "
@@ -84,14 +83,14 @@ def _thresholds(validation: pd.DataFrame, scored: str) -> Section | None:
             nearest = dynamic.loc[dynamic["difference"].idxmin()]
             verdict += f" The best dynamic threshold is {nearest['difference']:.3f} behind, {_certainty(nearest)}."
         blocks += [verdict, Table("credentials_threshold_tests", _TESTS_CAPTION, tests.drop(columns="attribute"))]
-    return Section("Classifiers and thresholds", list(blocks))
+    return Section("Classifiers and thresholds", blocks)
 
 
 def _debiasing(validation: pd.DataFrame, test: pd.DataFrame, scored: str) -> Section | None:
     validation = validation.dropna(subset="eo_gap")
     if validation.empty:
         return None
-    blocks: list[str | Table] = [
+    blocks: list[Part] = [
         "A gap is the largest difference between two groups in the share of earned credentials that are awarded (TPR) "
         "or of unearned ones (FPR), over all of a level's nodes. Its floor is what a perfectly fair model would show, "
         "found by shuffling groups between whole authors; a gap under the floor's 95th percentile cannot be told from "
@@ -123,7 +122,7 @@ def _debiasing(validation: pd.DataFrame, test: pd.DataFrame, scored: str) -> Sec
         headline = (
             "Before any debiasing, no attribute's gap can be told from noise, so these data cannot show a gain from it."
         )
-    return Section("Gaps and debiasing", list(blocks), headline)
+    return Section("Gaps and debiasing", blocks, headline)
 
 
 def _finding(row: pd.Series, test: pd.DataFrame) -> tuple[bool, str]:
@@ -190,7 +189,7 @@ def _verdict(tests: pd.DataFrame) -> str:
     for rival, words in (("no debiasing",) * 2, ("adversarial", "the adversary"), ("group thresholds",) * 2):
         against = gaps[gaps["against"].str.contains(rival)]
         if len(against):
-            clear = against["difference"][against["p_holm"] < SIGNIFICANCE]
+            clear = against["difference"][against["p_holm"] < LEVEL]
             sentences.append(
                 f"Against {words}, the DQN's gap is clearly smaller in {(clear < 0).sum()} of {len(against)} "
                 f"comparisons and clearly larger in {(clear > 0).sum()}."
@@ -199,7 +198,7 @@ def _verdict(tests: pd.DataFrame) -> str:
 
 
 def _certainty(test: pd.Series) -> str:
-    return "which is beyond noise" if test["p_holm"] < SIGNIFICANCE else "which is within noise"
+    return "which is beyond noise" if test["p_holm"] < LEVEL else "which is within noise"
 
 
 def _name(row: pd.Series) -> str:

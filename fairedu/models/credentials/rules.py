@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from fairedu.models.credentials.classifier import Scores
-from fairedu.models.credentials.debiasers import Adversarial, GroupThresholds
+from fairedu.models.credentials.debiasers import Adversarial, Debiaser, GroupThresholds
 from fairedu.models.credentials.dqn import Agent
 from fairedu.models.credentials.pairs import Situation
 from fairedu.models.credentials.settings import Debiasing, Hyper
@@ -16,7 +16,7 @@ from fairedu.models.credentials.thresholds import dynamic_cuts
 from fairedu.stacked import Members, load_weights
 from fairedu.workload import Arrays
 
-DEBIASERS: dict[str, type[Agent | Adversarial | GroupThresholds]] = {
+DEBIASERS: dict[str, type[Debiaser]] = {
     "dqn": Agent,
     "adversarial": Adversarial,
     "group_thresholds": GroupThresholds,

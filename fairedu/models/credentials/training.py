@@ -16,6 +16,7 @@ from fairedu.data.splits import cross_validation
 from fairedu.models.credentials import classifier
 from fairedu.models.credentials.classifier import Examples, Scores
 from fairedu.models.credentials.data import Corpus
+from fairedu.models.credentials.debiasers import Course
 from fairedu.models.credentials.features import Features
 from fairedu.models.credentials.pairs import Lesson, Pairs
 from fairedu.models.credentials.rules import DEBIASERS, Rule, prefixed
@@ -113,7 +114,7 @@ class Trainer:
             members = Members([(fit.seed, fit.fold) for fit in stack], device.name)
             pairs = Pairs.of(members, [self._lesson(fit, bases[fit.base], learned[fit]["cut"].item()) for fit in stack])
             debiaser = DEBIASERS[method](members, pairs.states.shape[-1], self.settings.debiasing)
-            debiaser.learn(members, pairs, [fit.hyper for fit in stack], self.settings.debiasing, checkpoint, stage)
+            debiaser.learn(Course(members, pairs, [fit.hyper for fit in stack], checkpoint, stage))
             for member, fit in enumerate(stack):
                 learned[fit] |= prefixed("debiaser.", member_weights(debiaser, [member]))
         return learned

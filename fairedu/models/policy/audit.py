@@ -20,6 +20,7 @@ from fairedu.models.policy.predict import restore
 from fairedu.models.policy.rule import Rule
 from fairedu.models.policy.settings import Columns, Hyper, Model
 from fairedu.store.exported import ExportedModel
+from fairedu.store.small_cells import MIN_PEOPLE
 from fairedu.workload import Compute
 
 HISTORY = "audits.json"
@@ -135,7 +136,7 @@ def _findings(finding: Finding, row: dict[str, Any], rule: Rule, columns: Column
     lines.append(f"The students have moved by at least {finding.distance:.3f} standard deviations: {drift}.")
     lines.append(f"From now on the tolerance is {row['next_tolerance']:.3f} and the radius {row['next_radius']:.3f}.")
     groups = finding.groups
-    shown = groups[groups.get("people", groups["size"]) >= MIN_ROWS].round({"effective_size": 0})
+    shown = groups[groups.get("people", groups["size"]) >= MIN_PEOPLE].round({"effective_size": 0})
     verdict = VERDICTS[finding.verdict] if len(groups) else "there are no groups to compare"
     return [
         f"Audit {row['audit']}: {finding.verdict}; {verdict}.",

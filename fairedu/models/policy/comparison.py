@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import special
 
 from fairedu.metrics.uncertainty import compare, holm
-from fairedu.sections import Section, Table
+from fairedu.sections import Part, Section, Table
 from fairedu.store.results import Results
 
 BASELINES = {
@@ -42,7 +42,7 @@ def sections(results: Results, points: pd.DataFrame) -> list[Section]:
             names[method]: results.runs[results.runs["trial"] == trial] for method, trial in chosen["trial"].items()
         }
         caption = f"{title}, estimated on the test set. Intervals (95%) allow for the sample of students and for seeds."
-        blocks: list[str | Table] = [
+        blocks: list[Part] = [
             "Each method is shown at the setting with the best gain on validation, as a mean over seeds. A gap can be "
             "closed by helping nobody, so read it beside the gain.",
             Table(title.lower(), caption, _table(runs, "test_")),
@@ -53,7 +53,7 @@ def sections(results: Results, points: pd.DataFrame) -> list[Section]:
         if "proposed" in chosen.index:
             caption = "Test gain less the full method's, paired by resample, with Holm's correction (first seed)."
             blocks.append(Table(f"{title.lower()}_differences", caption, _differences(results, chosen, names)))
-        found.append(Section(title, list(blocks)))
+        found.append(Section(title, blocks))
     return found
 
 

@@ -7,14 +7,13 @@ import textwrap
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fairedu.data.splits import MIN_ROWS
+from fairedu.drawing import COLOURS, legend, panel
+from fairedu.store.small_cells import MIN_PEOPLE
 
-WIDTH = 4.2
 LINE = 0.165
 """Inches."""
 LONGEST = 6
 """The most terms that a leaf shows in the drawing."""
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00")
 SOURCES = {"preparation": "Preparation", "group_shares": "Group shares", "other_covariates": "Other covariates"}
 
 
@@ -30,8 +29,8 @@ def draw_tree(rule: pd.DataFrame) -> Figure:
         blocks.append((len(path), _leaf(lines, rule["size"].sum(), 66 - 4 * len(path)), True))
         previous = path
     height = sum(len(lines) + 0.8 for _, lines, _ in blocks)
-    figure = Figure(figsize=(WIDTH, LINE * height + 0.3), layout="constrained")
-    axes = figure.add_subplot(xlim=(0, 20), ylim=(height, -0.3))
+    figure, axes = panel(LINE * height + 0.3)
+    axes.set(xlim=(0, 20), ylim=(height, -0.3))
     axes.set_axis_off()
     parents: dict[int, float] = {}
     top = 0.0
@@ -52,7 +51,7 @@ def draw_tree(rule: pd.DataFrame) -> Figure:
 
 def _leaf(lines: pd.DataFrame, total: int, width: int) -> list[str]:
     def share(size: int) -> str:
-        return f" ({size / total:.0%})" if size >= max(MIN_ROWS, total / 200) else " (few)"
+        return f" ({size / total:.0%})" if size >= max(MIN_PEOPLE, total / 200) else " (few)"
 
     if len(lines) == 1:
         return textwrap.wrap(f"Give {lines['action'].iloc[0]}{share(lines['size'].iloc[0])}", width)
@@ -73,8 +72,8 @@ def _leaf(lines: pd.DataFrame, total: int, width: int) -> list[str]:
 
 
 def draw_sensitivity(rows: pd.DataFrame, outcome: str) -> Figure:
-    figure = Figure(figsize=(WIDTH, 2.8), layout="constrained")
-    axes = figure.add_subplot(xlabel="Strength of hidden confounding (odds ratio)")
+    figure, axes = panel(2.8)
+    axes.set(xlabel="Strength of hidden confounding (odds ratio)")
     rows = rows[rows["strength"] <= max(2, 1.5 * rows.loc[rows["gain"] > 0, "strength"].max())]
     axes.plot(rows["strength"], rows["gain"], color=COLOURS[0], label="Estimate")
     axes.plot(rows["strength"], rows["gain_lo"], color=COLOURS[0], linestyle="--", label="Lower 95% limit")
@@ -85,25 +84,25 @@ def draw_sensitivity(rows: pd.DataFrame, outcome: str) -> Figure:
 
 
 def draw_radius(audits: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(WIDTH, 2.8), layout="constrained")
-    axes = figure.add_subplot(xlabel="Audit", ylabel="Radius after the audit", xticks=audits["audit"])
+    figure, axes = panel(2.8)
+    axes.set(xlabel="Audit", ylabel="Radius after the audit", xticks=audits["audit"])
     bottom = 0 * audits["radius"]
     for (source, label), colour, hatch in zip(SOURCES.items(), COLOURS, ("", "//", ".."), strict=False):
         part = audits[f"radius_{source}"]
         axes.bar(audits["audit"], part, 0.6, bottom, color=colour, hatch=hatch, edgecolor="white", label=label)
         bottom = bottom + part
-    figure.legend(loc="outside upper center", ncols=3, fontsize=7.5, columnspacing=1)
+    legend(figure, 3)
     return figure
 
 
 def draw_tolerance(audits: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(WIDTH, 2.8), layout="constrained")
-    axes = figure.add_subplot(xlabel="Audit", ylabel="Outcome deviations", xticks=audits["audit"])
+    figure, axes = panel(2.8)
+    axes.set(xlabel="Audit", ylabel="Outcome deviations", xticks=audits["audit"])
     number, failed = audits["audit"], audits["verdict"] == "failed"
     axes.step(number, audits["tolerance"], where="mid", color="0.2", label="Tolerance")
     axes.plot(number, audits["gap"], "o", color=COLOURS[0], label="Audited gap")
-    axes.plot(number, audits["true_gap"], "s", color=COLOURS[1], fillstyle="none", label="True gap")
-    axes.plot(number[failed], audits["gap"][failed], "x", color=COLOURS[3], markersize=11, label="Failed")
+    axes.plot(number, audits["true_gap"], "s", color=COLOURS[2], fillstyle="none", label="True gap")
+    axes.plot(number[failed], audits["gap"][failed], "x", color=COLOURS[1], markersize=11, label="Failed")
     axes.set_ylim(bottom=0)
-    figure.legend(loc="outside upper center", ncols=4, fontsize=7.5, columnspacing=0.8, handletextpad=0.3)
+    legend(figure, 4)
     return figure

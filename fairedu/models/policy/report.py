@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fairedu.models.policy import comparison, drawing, simulator
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Figure, Part, Section, Table
 from fairedu.store.results import Results, front_mask
-
-Block = str | Table | Figure
 
 
 def sections(results: Results) -> list[Section]:
@@ -67,7 +65,7 @@ def _rules(results: Results, picks: dict[str, pd.Series]) -> Section:
             f"one exported from this sweep recommends {reference} for everyone. A longer log might show a gain."
         )
         return Section("The rule", [text], headline)
-    blocks: list[Block] = []
+    blocks: list[Part] = []
     for index, (title, point) in enumerate(picks.items()):
         trial = int(point["trial"])
         text = (
@@ -129,7 +127,7 @@ def _overlap(results: Results, trial: int) -> Section:
 def _effects(results: Results, trial: int) -> Section:
     effects = _own(results, "effects", trial)
     caption = f"Each action's average effect on {_outcome(results)}, where more is better, with 95% intervals."
-    blocks: list[Block] = [Table("effects", caption, effects)]
+    blocks: list[Part] = [Table("effects", caption, effects)]
     if (effects["effect"] == "indirect").any():
         text = (
             "The indirect effect is the part that passes through the mediators. Telling it from the direct one assumes "
@@ -165,7 +163,7 @@ def _audits(audits: pd.DataFrame) -> Section:
         "clean one relaxes both. The radius also follows the drift that each audit measures."
     )
     columns = ["audit", "term", "verdict", "gain", "gain_lo", "gain_hi", "true_gain", "gap", "gap_floor", "true_gap"]
-    blocks: list[Block] = [
+    blocks: list[Part] = [
         text,
         Figure(
             "radius", "The ambiguity radius in standard deviations, by source of shift.", drawing.draw_radius(audits)

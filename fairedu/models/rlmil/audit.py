@@ -4,15 +4,15 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from fairedu.metrics.confusion import ratio
 from fairedu.metrics.groups import Groups
 from fairedu.models.rlmil.bags import Bags
+from fairedu.store.small_cells import MIN_PEOPLE
 
 CALIBRATION_BINS = 10
 ROC_STEPS = 200
-FEWEST_PEOPLE = 10
 
 
 class Auditor:
@@ -32,7 +32,7 @@ class Auditor:
 
     def table(self, margins: np.ndarray) -> pd.DataFrame:
         """A row per point and group. A figure that would rest on fewer than ten people is left out."""
-        figures, shown = list(map(self._figures, margins)), np.flatnonzero(self.members["people"] >= FEWEST_PEOPLE)
+        figures, shown = list(map(self._figures, margins)), np.flatnonzero(self.members["people"] >= MIN_PEOPLE)
         columns = {name: np.concatenate([each[name][shown] for each in figures]) for name in figures[0]}
         members = self.members.iloc[np.tile(shown, len(margins))].reset_index(drop=True)
         return members.assign(**columns, point=np.arange(len(margins)).repeat(len(shown)))
@@ -50,7 +50,7 @@ class Auditor:
 
         def rates(flagged: np.ndarray) -> np.ndarray:
             counts = self._count(flagged.astype(int), 2)
-            return np.where(self.people >= FEWEST_PEOPLE, ratio(counts[..., 1], counts.sum(axis=2)), np.nan).T
+            return np.where(self.people >= MIN_PEOPLE, ratio(counts[..., 1], counts.sum(axis=2)), np.nan).T
 
         bins = np.minimum((scores * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
         excess = self._count(bins, CALIBRATION_BINS, scores - self.truth).sum(axis=1)
@@ -58,7 +58,7 @@ class Auditor:
         by_rank = self._count(rank * ROC_STEPS // len(rank), ROC_STEPS)
         # Everybody is the first group, so the rest of the students are its counts less a group's own.
         own, rest = _roc(by_rank), _roc(by_rank[:1] - by_rank)
-        defined = np.where((self.people >= FEWEST_PEOPLE).all(axis=1), 1, np.nan)
+        defined = np.where((self.people >= MIN_PEOPLE).all(axis=1), 1, np.nan)
         return {
             "tpr": tpr,
             "fpr": fpr,
@@ -93,7 +93,7 @@ def associations(bags: Bags, rows: np.ndarray) -> pd.DataFrame:
             values |= {f"{source}: {name}": means[place] for place, name in enumerate(fields)}
     columns = {name: pd.get_dummies(each).to_numpy(float)[:, 1:] for name, each in bags.protected.iloc[rows].items()}
     bases = {name: np.linalg.qr(each - each.mean(axis=0))[0] for name, each in columns.items() if each.shape[1]}
-    ranks = {name: stats.rankdata(each)[:, None] - (len(rows) + 1) / 2 for name, each in values.items()}
+    ranks = {name: pd.Series(each).rank().to_numpy()[:, None] - (len(rows) + 1) / 2 for name, each in values.items()}
     bases |= {name: each / np.linalg.norm(each) for name, each in ranks.items() if each.any()}
 
     def association(first: str, second: str) -> float:

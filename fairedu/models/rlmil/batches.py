@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fairedu.models.rlmil.features import Coded, Layout
+from fairedu.stacked import pick
 
 SCORED_INSTANCES = 2**13
 """Scored at a time for each member: few enough to stay in a CPU's cache."""
@@ -70,8 +71,3 @@ class Reader:
         """`rows` is [B] for all members or [K, B]."""
         index = torch.tensor(rows, device=self._starts.device).expand(len(self._starts), -1)
         return map(self, index.split(max(1, SCORED_INSTANCES // self.resident.length), dim=1))
-
-
-def pick(table: Tensor, index: Tensor) -> Tensor:
-    """`table[index]`, several times faster on a CPU."""
-    return table.index_select(0, index.flatten()).view(*index.shape, *table.shape[1:])

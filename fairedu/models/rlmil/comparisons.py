@@ -4,17 +4,17 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import combinations
+from typing import get_args
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from fairedu.metrics.uncertainty import compare, holm
-from fairedu.models.rlmil.settings import ModelSettings
+from fairedu.metrics.uncertainty import LEVEL, compare, holm, t_test
+from fairedu.models.rlmil.settings import Architecture, ModelSettings
 from fairedu.store.results import Results
 
 METRICS = ("f1", "eo_gap")
-LEVEL = 0.05
+ARCHITECTURES = get_args(Architecture)
 Point = tuple[int, int]
 """A trial and one of its points."""
 
@@ -31,7 +31,7 @@ class Comparisons:
         self.is_grid = results.settings["search"] == "grid"
         varied = pd.DataFrame.from_dict(configs, "index").nunique().loc[lambda counts: counts > 1].index
         names = ["architecture", "pooling", *(varied if self.is_grid else ["blind"])]
-        order = pd.Categorical(hypers["architecture"], ["baseline", "task_agnostic", "task_aware", "steerable"])
+        order = pd.Categorical(hypers["architecture"], ARCHITECTURES)
         self.models = hypers[list(dict.fromkeys(names))].iloc[order.argsort(kind="stable")]
         if not self.is_grid:
             self.models.insert(0, "trial", self.models.index)
@@ -90,11 +90,7 @@ class Comparisons:
         if self.runs.empty:
             return np.nan
         figures = self.runs[f"test_{metric}"]
-        differences = (figures.loc[first] - figures.loc[second]).dropna()
-        if len(differences) < 2:
-            return np.nan
-        t = abs(differences.mean()) / max(differences.sem(), 1e-12)
-        return float(2 * stats.t.sf(t, len(differences) - 1))
+        return float(t_test((figures.loc[first] - figures.loc[second]).dropna().to_numpy()).p)
 
     def gaps_are_noise(self) -> bool:
         """Whether most models' gaps at w = 0 are no wider than a perfectly fair model might show."""

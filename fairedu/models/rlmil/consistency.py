@@ -1,7 +1,7 @@
 """How sparse a selector's scores are, and how well two rankings of instance types agree."""
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
 TOP_TYPES = 10
 
@@ -23,6 +23,6 @@ def agreement(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
         return {"spearman": np.nan, "jaccard": np.nan}
     best = [set(np.argsort(-scores, kind="stable")[:TOP_TYPES]) for scores in (first, second)]
     return {
-        "spearman": float(stats.spearmanr(first, second).statistic),
+        "spearman": float(pd.DataFrame(np.c_[first, second]).corr("spearman").iloc[0, 1]),
         "jaccard": len(best[0] & best[1]) / len(best[0] | best[1]),
     }

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from scipy import stats
 from torch import Tensor
 
 from fairedu.models.rlmil.batches import Batch, Reader
 from fairedu.models.rlmil.consistency import agreement, gini
 from fairedu.models.rlmil.features import Layout
 from fairedu.models.rlmil.network import Network
+from fairedu.store.small_cells import MIN_PEOPLE
 
 REMOVED = 3
 
@@ -82,7 +82,7 @@ def faithfulness(network: Network, read: Reader, rows: np.ndarray, preference: f
         "size": len(top),
         "top_removed": top.mean(),
         "random_removed": chance.mean(),
-        "difference_se": stats.sem(top - chance),
+        "difference_se": pd.Series(top - chance).sem(),
         "share_top_larger": (top > chance).mean(),
     }
 
@@ -125,4 +125,4 @@ def _summarise(
         }
     )
     figures = {"gini": gini(scores, present), **agreement(mean_scores(half == 0), mean_scores(half == 1))}
-    return table[table["size"] >= 10], figures
+    return table[table["size"] >= MIN_PEOPLE], figures

@@ -8,6 +8,7 @@ import pandas as pd
 import yaml
 from pydantic import Field, ValidationError, model_validator
 
+from fairedu.conf.checking import first_problem
 from fairedu.conf.schema import Schema
 from fairedu.data.groups import checked_groups
 from fairedu.data.sources import Source, one_table, pick_table
@@ -106,10 +107,9 @@ class ColumnMap(Schema):
         except yaml.YAMLError as error:
             raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
         except ValidationError as error:
-            problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-            said = _IN_PLAIN_WORDS.get(problem["type"])
+            problem = first_problem(error)
             where = ", ".join(filter(None, [path, ".".join(map(str, problem["loc"]))]))
-            raise UserError(f"{where}: {said or problem['msg'].removeprefix('Value error, ')}") from None
+            raise UserError(f"{where}: {_IN_PLAIN_WORDS.get(problem['type'], problem['msg'])}") from None
 
 
 def find_sources(tables: list[Source], columns: ColumnMap) -> dict[str, Source]:

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from fairedu.metrics.groups import Groups
-from fairedu.models.rlmil.batches import Batch, pick
+from fairedu.models.rlmil.batches import Batch
 from fairedu.models.rlmil.features import Layout
 from fairedu.models.rlmil.lesson import Clock, Lesson, each
 from fairedu.models.rlmil.network import Network, Verdict
 from fairedu.models.rlmil.parts import ABSENT, Embedding, Pooling, Selector, TwoLayers
 from fairedu.models.rlmil.settings import Hyper
-from fairedu.stacked import MLP, Adam, Linear, Members, fit, take_rows
+from fairedu.stacked import MLP, Adam, Linear, Members, fit, pick, take_rows
 
 FOURIER_FEATURES = 64
 FOURIER_SCALE = 5.0

@@ -4,20 +4,14 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure as Canvas
 
-from fairedu.models.rlmil.comparisons import METRICS, Comparisons
+from fairedu import drawing
+from fairedu.models.rlmil.comparisons import ARCHITECTURES, METRICS, Comparisons
 from fairedu.models.rlmil.consistency import agreement
-from fairedu.sections import Figure, Section, Table
+from fairedu.sections import Figure, Part, Section, Table
 from fairedu.store.results import Results, front_mask
 
 TITLES = {"f1": "Macro-F1", "eo_gap": "Equalized-odds gap", "eo_mean": "Mean equalized-odds deviation"}
-STYLES = {
-    "baseline": ("#666666", "s"),
-    "task_agnostic": ("#E69F00", "^"),
-    "task_aware": ("#CC79A7", "D"),
-    "steerable": ("#0072B2", "o"),
-}
 MOST_MODELS = 64
 INTERSECTIONS_SHOWN = 12
 INTERSECTION_SIZE = 50
@@ -60,26 +54,26 @@ def _preference(shown: Comparisons) -> Section:
 
 
 def _curve(shown: Comparisons, metric: str) -> Figure:
-    canvas = Canvas(figsize=(4.2, 3.2), layout="constrained")
-    axes, points = canvas.subplots(), shown.points.reset_index().join(shown.models.add_prefix("_"), on="trial")
+    canvas, axes = drawing.panel(3.2)
+    points = shown.points.reset_index().join(shown.models.add_prefix("_"), on="trial")
     blind = points.get("_blind", pd.Series(False, points.index))
     for (architecture, is_blind), rows in points.groupby(["_architecture", blind]):
-        colour, marker = STYLES[architecture]
+        look = drawing.look(ARCHITECTURES[::-1].index(architecture))
         means = rows.groupby("point")[f"test_{metric}"].mean()
-        style, label = marker + ("--" if is_blind else "-"), architecture + ", blind" * is_blind
+        line, label = "--" if is_blind else "-", architecture + ", blind" * is_blind
         values = means if len(means) > 1 else [means.iloc[0]] * 2
-        axes.plot(np.linspace(0, 1, len(values)), values, style, color=colour, markersize=3.5, label=label)
+        axes.plot(np.linspace(0, 1, len(values)), values, line, **look, markersize=3.5, label=label)
     if f"test_{metric}_floor" in points:
         axes.axhline(points[f"test_{metric}_floor"].mean(), color="black", linestyle=":", label="noise floor")
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.set(xlabel="Preference for fairness, w", ylabel=TITLES[metric])
-    canvas.legend(loc="outside upper center", ncols=3, fontsize="small", frameon=False, columnspacing=1)
+    drawing.legend(canvas, 3)
     caption = f"{TITLES[metric]} on the test set, averaged over the models in the table below."
     return Figure(f"{metric}_by_preference", caption, canvas)
 
 
 def _grid(shown: Comparisons) -> Section:
-    blocks: list[str | Table | Figure] = []
+    blocks: list[Part] = []
     if not shown.runs.empty:
         last = max(shown.runs.index.get_level_values("point").max(), 1)
         for metric, title in TITLES.items():
@@ -100,7 +94,7 @@ def _mean_and_sd(values: pd.Series) -> str:
 
 def _audit(results: Results, ends: pd.DataFrame) -> Section:
     audit, capacity = results.table("audit", ends["trial"]), results.settings["model"]["capacity"]
-    blocks: list[str | Table | Figure] = [
+    blocks: list[Part] = [
         f"Recall at capacity is the share of a group's at-risk students reached if staff contact the {capacity:.0%} "
         "with the highest scores. Overestimate is the mean score less the share at risk, and calibration error is its "
         "mean size over ten bands of score. ABROCA is the area between a group's ROC curve and everybody else's; it is "
@@ -135,7 +129,7 @@ def _explanations(shown: Comparisons) -> Section:
         "How far a test student's score moves without the three instances that the explanation ranks first, and "
         "without three of the selected ones at random."
     )
-    blocks: list[str | Table | Figure] = [Table("faithfulness", caption, named(at_ends(shown.table("faithfulness"))))]
+    blocks: list[Part] = [Table("faithfulness", caption, named(at_ends(shown.table("faithfulness"))))]
     selection = shown.table("selection")
     if len(selection):
         selection, by = at_ends(selection), ["trial", "w"]
@@ -172,8 +166,8 @@ def _associations(shown: Comparisons) -> Section:
     pairs = shown.results.table("associations", shown.models.index[:1])
     names = pairs["first"].unique().tolist()
     matrix = pairs.pivot(index="first", columns="second", values="correlation").loc[names, names]
-    canvas = Canvas(figsize=(4.2, 3.8), layout="constrained")
-    axes = canvas.subplots()
+    canvas, axes = drawing.panel(3.8)
+    axes.grid(False)
     canvas.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.7).ax.tick_params(labelsize=7)
     axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
     axes.set_yticks(range(len(names)), names, fontsize=7)

@@ -40,10 +40,9 @@ def short_records(records: Records, window: Window) -> dict[int, str]:
     last, size = classes.transform("max").to_numpy(), classes.transform("size").to_numpy()
     needed = np.fmin(records.course_days, np.nan if window.cutoff_day is None else window.cutoff_day)
     short = (size >= CLASS_SIZE) & (needed >= QUIET_DAYS) & (last <= needed - QUIET_DAYS)
-    return {
-        int(
-            row
-        ): f"its course's record of activity {f'ends on day {last[row]:g}' if last[row] > -np.inf else 'is empty'}"
-        f", and is needed up to day {needed[row]:g}"
-        for row in np.flatnonzero(short)
-    }
+
+    def words(row: int) -> str:
+        extent = f"ends on day {last[row]:g}" if last[row] > -np.inf else "is empty"
+        return f"its course's record of activity {extent}, and is needed up to day {needed[row]:g}"
+
+    return {row: words(row) for row in np.flatnonzero(short).tolist()}

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from fairedu.models.rlmil.batches import Batch, pick
+from fairedu.models.rlmil.batches import Batch
 from fairedu.models.rlmil.features import Layout
 from fairedu.models.rlmil.lesson import Clock, Lesson, each
 from fairedu.models.rlmil.network import Network, Verdict
 from fairedu.models.rlmil.parts import SUM_SCALE, Embedding, Pooling, Selector, shares
 from fairedu.models.rlmil.settings import Hyper
 from fairedu.models.rlmil.steering import Steering
-from fairedu.stacked import Adam, Linear, Members, fit
+from fairedu.stacked import Adam, Linear, Members, fit, pick
 
 ADDITIVE_STEPS = 600
 """A lone weight needs about this many steps to reach a strong category's effect. With fewer, its steps are longer."""

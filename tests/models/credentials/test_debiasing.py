@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
+from fairedu.models.credentials.debiasers import Course
 from fairedu.models.credentials.dqn import Agent
 from fairedu.models.credentials.pairs import Lesson, Pairs, Situation
 from fairedu.models.credentials.rules import DEBIASERS
@@ -25,7 +26,7 @@ def lesson(rows, handicap=0.0):
 def learn(method, taught, hypers, settings):
     members = Members([0] * len(hypers))
     pairs, debiaser = Pairs.of(members, [taught] * len(hypers)), method(members, 4, settings)
-    debiaser.learn(members, pairs, hypers, settings, Checkpoint(), "stage")
+    debiaser.learn(Course(members, pairs, hypers, Checkpoint(), "stage"))
     return debiaser, pairs
 
 

@@ -62,16 +62,7 @@ def short(text: str, limit: int = 34) -> str:
 
 def finish(figure: Figure, synthetic: bool) -> None:
     if synthetic:
-        # Clear of a legend that stands a little above the figure.
-        figure.text(
-            0.99,
-            1 + 0.12 / figure.get_figheight(),
-            "Synthetic data",
-            ha="right",
-            va="bottom",
-            fontsize=8,
-            color="#8A4B00",
-        )
+        figure.text(0.99, 1, "Synthetic data", ha="right", va="bottom", fontsize=8, color="#8A4B00")
     for text in figure.findobj(Text):
         # Dollar signs are the user's own, except in the powers of ten on a logarithmic axis.
         if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
