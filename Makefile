@@ -19,10 +19,8 @@ lint: .venv/.extras
 faults: .venv/.extras  ## Seeded random kills of workers, nodes and drivers on a local cluster
 	$(BIN)/python -m benchmarks.engine.faults $(ARGS)
 
-bench: .venv/.extras  ## The engine and the searchers; docs/benchmarks.md lists the rest
-	$(BIN)/python -m benchmarks.engine.scaling
-	$(BIN)/python benchmarks/search.py cost
-	$(BIN)/python benchmarks/search.py quality --searchers qlognehvi optuna-gp optuna-tpe optuna-nsga2
+bench: .venv/.extras  ## Rewrites the figures in docs/benchmarks.md; ARGS=--help lists the parts
+	$(BIN)/python -m benchmarks $(ARGS)
 
 reproduce: .venv/.extras  ## results/reference/, from DATA=FOLDER
 	$(BIN)/python -m benchmarks.reproduce $(DATA) $(ARGS)

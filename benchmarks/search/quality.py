@@ -21,6 +21,8 @@ NAMES = {OURS: "fairedu", "optuna-gp": "Optuna GP", "optuna-tpe": "TPE", "optuna
 TRIALS, BATCH, REPEATS = 64, 8, 5
 WITH_AX = ("zdt1", "dtlz2", "vehicle_safety", "constrained_branin", "network", "recorded_rlmil")
 """A run of Ax takes minutes."""
+UNCOMPARED = ("network_curves",)
+"""No peer takes a curve, and the recorded problem already shows what that costs them."""
 
 
 def start(name: str, task: Task, seed: int) -> Any:
@@ -58,8 +60,7 @@ def run(name: str, task: Task, seed: int, trials: int, batch: int) -> dict[str, 
 def measure(bench: Bench) -> str:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    # No peer takes a curve, and one problem of that kind is enough to show it.
-    labels = ["zdt1"] if bench.quick else [label for label in TASKS if label != "network_curves"]
+    labels = ["zdt1"] if bench.quick else [label for label in TASKS if label not in UNCOMPARED]
     trials, repeats = (BATCH + 3, 1) if bench.quick else (TRIALS, REPEATS)
     rows = []
     for label in labels:
