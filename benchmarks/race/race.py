@@ -25,21 +25,24 @@ FIGURES = ["trial", "elapsed", "val_f1", "val_eo_gap", "val_eo_gap_floor", "test
 # The usual set-up has one front, and trains no boosted trees.
 ALIKE = ["fronts_by=null", "peers=false"]
 REPEATS = 3
+OUR_SHARE = 0.5
+"""Of the time. A run of fairedu that has not caught up by then is ended."""
+LEVELS = (0.99, 0.995, 1.0)
 
 
 def measure(bench: Bench) -> str:
-    minutes, repeats = (0.5, 1) if bench.quick else (20, REPEATS)
+    minutes, repeats = (1, 1) if bench.quick else (20, REPEATS)
     load(compose("rlmil_pareto", bench.cohort))  # Both then find the data in the cache.
     bench.work.mkdir(parents=True, exist_ok=True)
     usual = pd.DataFrame(bench.kept("usual", partial(_run_usual, bench, minutes)))
     goal = _volume(usual)
-    rows = [_row("The usual set-up", usual, 60 * minutes)]
+    rows = [_row("The usual set-up", usual, 60 * minutes, goal)]
     for repeat in range(repeats):
-        points = pd.DataFrame(bench.kept(f"ours{repeat}", partial(_run_ours, bench, minutes, goal)))
+        points = pd.DataFrame(bench.kept(f"ours{repeat}", partial(_run_ours, bench, OUR_SHARE * minutes, goal)))
         reached = _first_at(points, goal)
-        row = _row(f"fairedu, run {repeat + 1}", points, reached or points["elapsed"].max())
+        row = _row(f"fairedu, run {repeat + 1}", points, reached or points["elapsed"].max(), goal)
         rows.append(row | {"Sooner": f"**{60 * minutes / reached:.1f} times**" if reached else "not reached"})
-    return f"{table(rows)}\n\nThe usual set-up's hypervolume last rose at {clock(_first_at(usual, goal) or 0)}."
+    return table(rows)
 
 
 def _run_usual(bench: Bench, minutes: float) -> dict[str, Any]:
@@ -74,14 +77,14 @@ def _first_at(points: pd.DataFrame, goal: float) -> float | None:
     return next((at for at in np.unique(points["elapsed"]) if _volume(points[points["elapsed"] <= at]) >= goal), None)
 
 
-def _row(label: str, points: pd.DataFrame, seconds: float) -> dict[str, Any]:
+def _row(label: str, points: pd.DataFrame, seconds: float, goal: float) -> dict[str, Any]:
     points = points[points["elapsed"] <= seconds]
     front = points[is_on_front(GOALS.credited_losses(points))]
     return {
         "": label,
-        "Time": clock(seconds),
+        "Ended at": clock(seconds),
         "Trials": points["trial"].nunique(),
         "Hypervolume": f"{_volume(points):.4f}",
-        "Without floors": f"{hypervolume(GOALS.losses(points), GOALS.reference_losses):.4f}",
         "That front on test": f"{hypervolume(GOALS.losses(front, 'test'), GOALS.reference_losses):.4f}",
+        **{f"To {100 * level:g}%": clock(at) if (at := _first_at(points, level * goal)) else "-" for level in LEVELS},
     }

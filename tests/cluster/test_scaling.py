@@ -28,6 +28,36 @@ def test_nodes_join_a_waiting_sweep_and_each_gpu_gets_a_worker(cluster, launch, 
     assert fairedu.load(tmp_path).status["state"] == "stopped"
 
 
+def test_workers_share_a_gpu_when_asked_to(cluster, launch, tmp_path):
+    cluster.add(cpus=4, gpus=1)
+    sweep = launch(sleepy.command(tmp_path, trials=200, seconds=600, workers={"per_gpu": 3}))
+    probes.until(lambda: len(probes.busy_workers(tmp_path)) == 3)
+    assert [str(worker["gpu"]) for worker in probes.busy_workers(tmp_path)] == ["0"] * 3
+    sweep.terminate()
+    ended(sweep, 130)
+
+
+def test_early_stopping_on_a_cluster_stores_each_trial_once_and_keeps_the_front(cluster, launch, tmp_path):
+    script = """
+import sys, fairedu
+
+def train(config, seed):
+    harm = 4 * config["waste"] + 1 / config["epochs"]
+    return {"f1": config["x"] - harm, "gap": config["x"] + harm}
+
+space, aims = {"x": (0.0, 1.0), "waste": (0.0, 1.0), "epochs": 10}, {"f1": "max", "gap": "min"}
+early = {"early_stopping": True, "short_run": {"epochs": 1}}
+fairedu.sweep(train, space, aims, trials=64, batch=8, search="sobol", out=sys.argv[1], **early)
+"""
+    cluster.add(cpus=2)
+    ended(launch(["python", "-c", script, tmp_path]))
+    summary = fairedu.load(tmp_path).summary
+    assert summary["trial"].tolist() == list(range(64))
+    assert (summary["status"] == "stopped").sum() > 16
+    f1, gap = (summary["x"] + sign * (4 * summary["waste"] + 0.1) for sign in (-1, 1))
+    assert summary["on_front"].tolist() == [not ((f1 > f) & (gap < g)).any() for f, g in zip(f1, gap, strict=True)]
+
+
 def test_two_sweeps_share_the_cluster_and_an_idle_node_is_let_go(cluster, launch, tmp_path):
     nodes = [cluster.add(), cluster.add()]
     first = launch(sleepy.command(tmp_path / "first", trials=2000, seconds=0.5))
