@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -75,25 +75,24 @@ class Board:
         self._unsaved: dict[int, Pack] = {}
         self._active_at: dict[str, float] = {}
         self._dismissed: set[str] = set()
-        self._unfinished: dict[int, set[int]] = {}
-        self._batch_of: dict[int, int] = {}
-        self._finished: dict[int, list[FinishedPack]] = defaultdict(list)
+        self._posted = self._relieved = -1
+        self._finished: list[FinishedPack] = []
 
     # For the couriers. Tune repeats a call if its courier dies, so both are safe to repeat.
 
     async def post(self, batch: Batch) -> None:
-        if batch.number not in self._unfinished:
-            packs = [] if self._closed else batch.packs
-            self._unfinished[batch.number] = {trial.id for pack in packs for trial in pack.trials}
-            self._batch_of.update(dict.fromkeys(self._unfinished[batch.number], batch.number))
-            self._waiting.extend(packs)
+        if batch.number > self._posted:
+            self._posted = batch.number
+            self._waiting.extend([] if self._closed else batch.packs)
             self._announce()
 
     async def wait(self, batch: int) -> bool:
-        """Return when there is something to collect, saying whether it is the last of the batch."""
-        while self._unfinished[batch] and batch not in self._finished:
+        """Return when there is something to collect, or with True when this batch's courier is no longer needed."""
+        while (self._waiting or self._held) and batch > self._relieved:
+            if self._finished:
+                return False
             await self._changed.wait()
-        return not self._unfinished[batch]
+        return True
 
     # For the workers.
 
@@ -126,8 +125,14 @@ class Board:
 
     # For the driver.
 
-    async def collect(self, batch: int) -> list[FinishedPack]:
-        return self._finished.pop(batch, [])
+    async def collect(self) -> list[FinishedPack]:
+        finished, self._finished = self._finished, []
+        return finished
+
+    async def relieve(self, batch: int) -> None:
+        """Let a batch's courier go. The next will report what is left of it."""
+        self._relieved = batch
+        self._announce()
 
     async def snapshot(self, at_once: float) -> Snapshot:
         """`at_once` is how many trials the workers should share between them."""
@@ -153,14 +158,12 @@ class Board:
     async def close(self) -> None:
         """Hand out nothing more. Packs in training may still finish."""
         self._closed = True
-        while self._waiting:
-            self._strike_off(self._waiting.pop().trials)
+        self._waiting.clear()
         self._announce()
 
     async def abandon(self) -> list[Any]:
         """Give up everything, and return the actors of the workers that are still training."""
         busy = [self._actors[worker] for worker in self._held]
-        self._waiting.extend(self._held.values())
         self._held.clear()
         await self.close()
         return busy
@@ -190,8 +193,8 @@ class Board:
     def _retry(self, pack: Pack, reason: str) -> None:
         half = len(pack.trials) // 2
         if self._closed:
-            self._strike_off(pack.trials)
-        elif half and pack.losses >= MOST_LOSSES // 2:
+            return
+        if half and pack.losses >= MOST_LOSSES // 2:
             self._unsaved.pop(pack_number(pack.trials), None)
             self._waiting.extendleft(Pack(part, losses=1) for part in (pack.trials[half:], pack.trials[:half]))
         elif pack.losses >= MOST_LOSSES:
@@ -201,13 +204,8 @@ class Board:
 
     def _complete(self, pack: FinishedPack) -> None:
         self._unsaved.pop(pack.number, None)
-        self._finished[self._batch_of[pack.number]].append(pack)
-        self._strike_off(pack.trials)
+        self._finished.append(pack)
         self._announce()
-
-    def _strike_off(self, trials: Collection[Trial]) -> None:
-        for trial in trials:
-            self._unfinished[self._batch_of.pop(trial.id)].remove(trial.id)
 
     def _announce(self) -> None:
         self._changed.set()

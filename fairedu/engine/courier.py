@@ -1,4 +1,4 @@
-"""The Tune trial: it hands a batch to the board and reports each time some of it has been trained."""
+"""The Tune trial: it hands a batch to the board, and reports finished packs until the next batch is ready."""
 
 from typing import Any
 

@@ -1,6 +1,5 @@
 """The Ray Tune experiment: a searcher that proposes ahead of the workers and stores what they send back."""
 
-import itertools
 import math
 import time
 import uuid
@@ -73,7 +72,11 @@ class Ticker(ray.tune.Callback):
 
 
 class BatchSearcher(Searcher):
-    """Each Tune trial is a batch of ours. Proposing has its own thread, as Tune's one loop also collects results."""
+    """Each Tune trial is a batch of ours. Proposing has its own thread, as Tune's one loop also collects results.
+
+    A Tune trial ends before the next begins, and hands it its process. For trials that overlap, Tune would start a
+    process each, at two CPU seconds a batch.
+    """
 
     def __init__(self, ledger: Ledger, board: Any, board_name: str, fleet: Fleet) -> None:
         super().__init__()
@@ -87,8 +90,8 @@ class BatchSearcher(Searcher):
         self._ready: list[Pack] = []
         self._outstanding = 0
         self._queue(ledger.opening)
-        self._batches: dict[str, int] = {}
-        self._numbers = itertools.count()
+        self._batch = -1
+        self._has_courier = self._is_handing_over = False
         self._recent: deque[tuple[float, int]] = deque(maxlen=32)
         self._snapshot = Snapshot()
         self._ticked_at = -math.inf
@@ -100,33 +103,32 @@ class BatchSearcher(Searcher):
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         with self._guard():
-            while not self._ledger.out_of_time:
+            # Packs that are still in training need a courier, also when time is up.
+            while self._is_handing_over or not self._ledger.out_of_time:
                 self._plan()
                 if self._proposal and not self._ready:
                     # With nothing running, Tune would answer `None` by sleeping for a second.
-                    futures.wait([self._proposal], 0.01 if self._batches else TICK_SECONDS)
+                    futures.wait([self._proposal], 0.01 if self._has_courier else TICK_SECONDS)
                     self._plan()
                 if self._ready:
-                    batch, self._ready = Batch(next(self._numbers), self._ready), []
-                    self._batches[trial_id] = batch.number
-                    return {"board": self._board_name, "batch": batch}
+                    return self._hand_over()
                 if not (self._proposal or self._schedule.unproposed or self._ledger.expects_survivors):
                     break
-                if self._batches:
+                if self._has_courier:
                     return None
                 self.tick()
             return Searcher.FINISHED
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any] | None) -> None:
         with self._guard():
-            for pack in ray.get(self._board.collect.remote(self._batches[trial_id])):
+            for pack in ray.get(self._board.collect.remote()):
                 self._queue(self._ledger.record(pack))
                 self._outstanding -= len(pack.trials)
                 self._recent.append((time.monotonic(), len(pack.trials)))
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         self.on_trial_result(trial_id, result)
-        del self._batches[trial_id]
+        self._has_courier = False
         if error:
             with self._guard():
                 raise UserError("Ray Tune's processes keep dying; run the same command to resume")
@@ -152,6 +154,17 @@ class BatchSearcher(Searcher):
         with suppress(ray.exceptions.RayError):
             for actor in ray.get(self._board.abandon.remote(), timeout=10):
                 ray.kill(actor)
+
+    def _hand_over(self) -> dict[str, Any] | None:
+        """The next Tune trial's configuration, once the last has ended."""
+        if self._has_courier:
+            if not self._is_handing_over:
+                self._is_handing_over = True
+                self._board.relieve.remote(self._batch)
+            return None
+        self._batch, self._has_courier, self._is_handing_over = self._batch + 1, True, False
+        packs, self._ready = self._ready, []
+        return {"board": self._board_name, "batch": Batch(self._batch, packs)}
 
     def _queue(self, packs: list[Pack]) -> None:
         self._ready += packs

@@ -52,7 +52,7 @@ def test_a_lost_pack_comes_back_with_its_checkpoint_and_is_stored_once():
         for worker in ("a.0", "b.0"):
             await board.finish(worker, [Outcome()], 1.0)
         assert await board.wait(0)
-        assert [pack.worker for pack in await board.collect(0)] == ["b.0"]
+        assert [pack.worker for pack in await board.collect()] == ["b.0"]
 
     play(scenario, "a")
 
@@ -67,7 +67,7 @@ def test_only_the_trial_that_kills_its_workers_fails():
                 await board.release(worker.run, {0}, "segfault")
             else:
                 await board.finish(worker.name, [Outcome()] * len(pack.trials), 1.0)
-        packs = await board.collect(0)
+        packs = await board.collect()
         assert sorted(number for pack in packs for number in ids(pack)) == [0, 1, 2, 3]
         assert [ids(pack) for pack in packs if pack.outcomes[0].error] == [[2]]
         assert deaths <= 2 * MOST_LOSSES
@@ -104,6 +104,22 @@ def test_closing_drops_what_waits_but_keeps_what_is_in_training():
         await board.close()
         await board.finish("a.0", [Outcome()], 1.0)
         assert await board.wait(0)
-        assert [ids(pack) for pack in await board.collect(0)] == [[0]]
+        assert [ids(pack) for pack in await board.collect()] == [[0]]
 
     play(scenario, "aaa")
+
+
+def test_a_relieved_courier_leaves_and_the_next_reports_what_it_left():
+    async def scenario(board):
+        await board.take(seat())
+        first = asyncio.create_task(board.wait(0))
+        await asyncio.sleep(0.01)
+        assert not first.done()
+        await board.relieve(0)
+        assert await first
+        await board.finish("a.0", [Outcome()], 1.0)
+        await board.post(Batch(1, [Pack([Trial(1, {})])]))
+        assert not await board.wait(1)
+        assert [ids(pack) for pack in await board.collect()] == [[0]]
+
+    play(scenario, "a")
