@@ -31,11 +31,13 @@ def run_named(name: str, overrides: Sequence[str] = (), *, use_ray: bool = True)
     settings = compose(name, overrides)
     model = models.SWEEPS[name]
     data = models.part(model, "data").load(settings)
-    builder = models.part(model, "workload")
     described = manifest.describe(name, model, settings, data.about) | {"overrides": list(overrides)}
-    return run(
-        described, settings, data.about, lambda compute: builder.build(settings, data, compute), started, use_ray
-    )
+
+    def build(compute: Compute) -> Workload:
+        # Imported late, so that a sweep that is refused or has nothing left to train never loads torch.
+        return models.part(model, "workload").build(settings, data, compute)
+
+    return run(described, settings, data.about, build, started, use_ray)
 
 
 def run_here(name: str, overrides: Sequence[str] = ()) -> Results:

@@ -1,10 +1,14 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import fairedu
 from fairedu.cli import main
+from fairedu.models import MODELS
+from fairedu.sweeping import run_here
 
 # Runs a command, then names the heavy libraries that it loaded.
 SPY = """
@@ -45,6 +49,21 @@ def test_data_check_describes_the_groups_and_ends_with_the_fingerprint():
     label, digits = lines[-1].split()
     assert label == "fingerprint:"
     assert int(digits, 16)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_export_loads_neither_ray_nor_torch(model, tmp_path):
+    sweep = shutil.copytree(Path(__file__).parent / f"stored/{model}-v1/sweep", tmp_path / "sweep")
+    code, _, _, loaded = run("export", sweep, "--to", tmp_path / "model")
+    assert (code, loaded) == (0, ["pandas"])
+
+
+def test_a_sweep_with_nothing_left_to_train_loads_neither_ray_nor_torch(tmp_path):
+    overrides = ["data.students=400", "space.epochs=1", "folds=1", "peers=false", "budget.trials=1", f"out={tmp_path}"]
+    run_here("rlmil_pareto", overrides)
+    code, lines, _, loaded = run("sweep", "rlmil_pareto", *overrides)
+    assert (code, loaded) == (0, ["pandas"])
+    assert any("already spent" in line for line in lines)
 
 
 def test_status_shows_progress_and_failures_as_plain_text(tmp_path, capsys):

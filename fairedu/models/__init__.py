@@ -4,7 +4,8 @@ settings   `Settings`, a `SweepSettings` with typed `data` and `model`; `Hyper`,
 data       `load(settings)`: the parsed input, with an `about`; imports neither torch nor Ray
 workload   `build(settings, data, compute)`: a `Workload`
 report     `sections(results)`: a list of `Section`, from stored results alone; imports neither torch nor Ray
-predict    `predict(model, source, **options)`: a DataFrame; `INTENDED_USE` and `LIMITS` for the model card
+predict    `predict(model, source, **options)`: a DataFrame
+card       `INTENDED_USE` and `LIMITS`, for the model card; imports neither torch nor Ray
 conf/      a YAML file per sweep, and the `data` group
 """
 

@@ -36,7 +36,7 @@ def warnings_for(choices: Choices, point: pd.Series) -> list[str]:
 
 def model_card(choices: Choices, point: pd.Series, conditions: Sequence[Condition], by_number: bool) -> str:
     results, split = choices.results, choices.split
-    own = models.part(results.model or "", "predict")
+    own = models.part(results.model or "", "card")
     use = [*warnings_for(choices, point), own.INTENDED_USE, DECISION]
     rates = groups.rates_of(results, point, split)
     if not point["sensitive"] and len(rates):
