@@ -24,7 +24,7 @@ GOALS = Goals({"f1": "max", "eo_gap": "min"}, reference=dict(RlMil.reference))
 FIGURES = ["trial", "elapsed", "val_f1", "val_eo_gap", "val_eo_gap_floor", "test_f1", "test_eo_gap"]
 # The usual set-up has one front, and trains no boosted trees.
 ALIKE = ["fronts_by=null", "peers=false"]
-REPEATS = 3
+REPEATS = 2
 OUR_SHARE = 0.5
 """Of the time. A run of fairedu that has not caught up by then is ended."""
 LEVELS = (0.99, 0.995, 1.0)
