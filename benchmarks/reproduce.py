@@ -8,6 +8,7 @@ included, stay under results/reproduced/, so an interrupted run resumes.
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 import fairedu
-from fairedu.report.build import write_report
+from fairedu.report.build import PAPER, write_report
 from fairedu.store import layout
 from fairedu.store.folder import Folder
 
@@ -73,6 +74,9 @@ def publish(results: fairedu.Results, to: Path, data: Path) -> None:
             write(f"{layout.TABLES}/{name}/{layout.DATA_PART}", rows)
             continue
         rows = rows[rows["trial"].isin(kept) | (rows["trial"] < 0)]
+        if name == "levels":
+            tested = (rows["split"] == "val") & (rows["level"] == 3)
+            rows = rows.assign(**{column: rows[column].where(tested, None) for column in rows.filter(like="_draws")})
         if name in BULKY:
             rows = rows.round(4)
         if name == "draws":
@@ -80,7 +84,17 @@ def publish(results: fairedu.Results, to: Path, data: Path) -> None:
             rows = rows.assign(values=[draws.round(4) for draws in rows["values"]])
         for pack, piece in rows.groupby(rows["trial"].clip(upper=0)):
             write(f"{layout.TABLES}/{name}/{layout.part(pack)}", piece)
-    write_report(folder.address)
+    _write_readme(to)
+
+
+def _write_readme(sweep: Path) -> None:
+    """The report as Markdown. Only the front is drawn, since the other figures would double the sweep's size."""
+    write_report(str(sweep))
+    text = (sweep / PAPER / "report.md").read_text(encoding="utf-8")
+    text = re.sub(r"!\[(?!front_).*\n\n.*\n\n", "", text)
+    (sweep / "README.md").write_text(text.replace("](figures/", "]("), encoding="utf-8")
+    for figure in (sweep / PAPER / "figures").glob("front_*.svg"):
+        shutil.copy(figure, sweep)
 
 
 def main() -> None:
