@@ -18,7 +18,7 @@ from fairedu.space import Config
 
 OURS = "qlognehvi"
 NAMES = {OURS: "fairedu", "optuna-gp": "Optuna GP", "optuna-tpe": "TPE", "optuna-nsga2": "NSGA-II", "ax": "Ax"}
-TRIALS, BATCH, REPEATS = 64, 8, 5
+TRIALS, BATCH, REPEATS, AX_REPEATS = 64, 8, 5, 3
 WITH_AX = ("zdt1", "dtlz2", "vehicle_safety", "constrained_branin", "network", "recorded_rlmil")
 """A run of Ax takes minutes."""
 UNCOMPARED = ("network_curves",)
@@ -66,7 +66,7 @@ def measure(bench: Bench) -> str:
     for label in labels:
         best = bench.kept(f"{label}-best", TASKS[label].best_hypervolume)
         for name in (name for name in NAMES if name != "ax" or label in WITH_AX):
-            for seed in range(repeats):
+            for seed in range(min(repeats, AX_REPEATS) if name == "ax" else repeats):
                 once = partial(run, name, TASKS[label], seed, trials, BATCH)
                 result = bench.kept(f"{label}-{name}-{trials}-{BATCH}-{seed}", once)
                 rows.append((label, name, 1 - result["volume"] / best, result["seconds"]))
