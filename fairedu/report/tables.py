@@ -112,7 +112,12 @@ class Grid:
 
     def latex(self, caption: str, label: str) -> str:
         header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in (self.header, *self.cells))
-        columns = "".join("r" if numeric else "l" for numeric in self.numeric)
+        columns = "".join(
+            "r" if numeric else "p{30em}" if any(len(row[place]) > 60 for row in self.cells) else "l"
+            for place, numeric in enumerate(self.numeric)
+        )
         opening = [r"\begin{table}", r"\centering", rf"\caption{{{latex_text(caption)}}}", rf"\label{{tab:{label}}}"]
         tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
-        return "\n".join([*opening, *tabular, r"\end{tabular}", r"\end{table}", ""])
+        # LaTeX would let a large table run off the page.
+        fitted = [r"\adjustbox{max width=\linewidth, max totalheight=0.85\textheight}{%", *tabular, r"\end{tabular}}"]
+        return "\n".join([*opening, *fitted, r"\end{table}", ""])

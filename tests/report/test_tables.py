@@ -49,6 +49,12 @@ def test_markdown_and_latex_keep_text_as_text():
     assert f"\\midrule\n{body}\n\\bottomrule" in grid.latex("A", "a")
 
 
+def test_latex_wraps_long_text_and_fits_the_page():
+    latex = Grid.of(pd.DataFrame({"setting": ["start"], "value": ["long " * 20], "size": [3]})).latex("A", "a")
+    assert r"\begin{tabular}{lp{30em}r}" in latex
+    assert r"\adjustbox{max width=\linewidth" in latex
+
+
 @pytest.mark.parametrize("path", ["/home/ada/x.csv", "data/x.csv", "s3://school/ada/x.csv", r"C:\Users\ada\x.csv"])
 def test_settings_lose_their_paths(path):
     settings = {"out": "/tmp/a", "data": {"path": path, "outcome": "pass/fail"}, "model": {"encoder": "~/bert"}}
