@@ -18,7 +18,7 @@ from fairedu.space import Config
 
 OURS = "qlognehvi"
 NAMES = {OURS: "fairedu", "optuna-gp": "Optuna GP", "optuna-tpe": "TPE", "optuna-nsga2": "NSGA-II", "ax": "Ax"}
-TRIALS, BATCH, REPEATS, AX_REPEATS = 64, 8, 5, 3
+TRIALS, BATCH, REPEATS = 64, 8, 5
 WITH_AX = ("zdt1", "dtlz2", "vehicle_safety", "constrained_branin", "network", "recorded_rlmil")
 """A run of Ax takes minutes."""
 UNCOMPARED = ("network_curves",)
@@ -66,7 +66,7 @@ def measure(bench: Bench) -> str:
     for label in labels:
         best = bench.kept(f"{label}-best", TASKS[label].best_hypervolume)
         for name in (name for name in NAMES if name != "ax" or label in WITH_AX):
-            for seed in range(min(repeats, AX_REPEATS) if name == "ax" else repeats):
+            for seed in range(repeats):
                 once = partial(run, name, TASKS[label], seed, trials, BATCH)
                 result = bench.kept(f"{label}-{name}-{trials}-{BATCH}-{seed}", once)
                 rows.append((label, name, 1 - result["volume"] / best, result["seconds"]))
@@ -90,9 +90,13 @@ def _describe(missing: pd.DataFrame, seconds: pd.DataFrame) -> str:
     spans = ", ".join(f"{NAMES[name]} {each.min():.1f} to {each.max():.1f}" for name, each in seconds.items())
     return (
         f"{table(rows)}\n\n"
-        f"The ratios' geometric mean is **{np.exp(np.log(ratios).mean()):.2f}**, and "
-        f"{np.exp(np.log(ratios[held_out]).mean()):.2f} over the problems held out. fairedu is behind the best peer "
-        f"on {(ratios > 1).sum()} of {len(ratios)}.\n\n"
+        f"The ratios' geometric mean is **{_geometric_mean(ratios):.2f}**: {_geometric_mean(ratios[held_out]):.2f} "
+        f"over the problems held out, and {_geometric_mean(ratios[missing['ax'].notna()]):.2f} over those that Ax "
+        f"ran. fairedu is behind the best peer on {(ratios > 1).sum()} of {len(ratios)}.\n\n"
         f"CPU seconds of proposing in one run: {spans}. fairedu never took more than "
         f"**1/{(seconds['optuna-gp'] / seconds[OURS]).min():.0f}** of Optuna GP's time."
     )
+
+
+def _geometric_mean(ratios: pd.Series) -> float:
+    return float(np.exp(np.log(ratios).mean()))
