@@ -3,6 +3,7 @@
 import time
 import warnings
 from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -90,13 +91,9 @@ def _describe(missing: pd.DataFrame, seconds: pd.DataFrame) -> str:
     spans = ", ".join(f"{NAMES[name]} {each.min():.1f} to {each.max():.1f}" for name, each in seconds.items())
     return (
         f"{table(rows)}\n\n"
-        f"The ratios' geometric mean is **{_geometric_mean(ratios):.2f}**: {_geometric_mean(ratios[held_out]):.2f} "
-        f"over the problems held out, and {_geometric_mean(ratios[missing['ax'].notna()]):.2f} over those that Ax "
+        f"The ratios' geometric mean is **{geometric_mean(ratios):.2f}**: {geometric_mean(ratios[held_out]):.2f} "
+        f"over the problems held out, and {geometric_mean(ratios[missing['ax'].notna()]):.2f} over those that Ax "
         f"ran. fairedu is behind the best peer on {(ratios > 1).sum()} of {len(ratios)}.\n\n"
         f"CPU seconds of proposing in one run: {spans}. fairedu never took more than "
         f"**1/{(seconds['optuna-gp'] / seconds[OURS]).min():.0f}** of Optuna GP's time."
     )
-
-
-def _geometric_mean(ratios: pd.Series) -> float:
-    return float(np.exp(np.log(ratios).mean()))
